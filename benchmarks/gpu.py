@@ -18,7 +18,7 @@ from cupyx.profiler import benchmark
 import calltree
 from tests.gpu.spinning import spin
 
-REGIONS, ROUNDS = 5_000, 7
+REGIONS, ROUNDS, LONG_LOOP = 5_000, 15, 400_000
 KERNELS = {"20 us": 20e-6, "empty": 0}
 MODES = {"CUPTI": {}, "--kernels": {"CALLTREE_KERNELS": "1"}, "--gpu-events": {"CALLTREE_GPU_EVENTS": "1"}}
 runtime = cupy.cuda.runtime
@@ -98,15 +98,17 @@ def kernel_times_by_torch():
     return times
 
 
-def growth_in_mebibytes():
-    """Of the resident memory, from 200,000 regions to 400,000 more."""
+def long_loop():
+    """The microseconds of a region with its empty kernel, and the MiB of resident memory that the loop gains."""
     sizes = []
-    for count in (200_000, 400_000):
+    for count in (LONG_LOOP // 2, LONG_LOOP):
+        start = time.perf_counter()
         for _ in range(count):
             with calltree.region("r", gpu=True):
                 spin(0)
         sizes.append(int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20)
-    return sizes[1] - sizes[0]
+    calltree.snapshot()
+    return (time.perf_counter() - start) / LONG_LOOP * 1e6, sizes[1] - sizes[0]
 
 
 def of_peers():
@@ -118,7 +120,7 @@ def of_calltree():
     untraced = {} if os.environ.get("CALLTREE_KERNELS") else microseconds([plain])
     traced = microseconds([regions, decorated, plain])
     traced["launches outside a timer"] = traced.pop("plain")
-    return untraced | traced, kernel_times_by_calltree(), growth_in_mebibytes()
+    return untraced | traced, kernel_times_by_calltree(), long_loop()
 
 
 def in_child(function, variables):
@@ -138,12 +140,12 @@ def main():
     print(runtime.getDeviceProperties(0)["name"].decode(), "CuPy", cupy.__version__, "Python", sys.version.split()[0])
     print(f"\nMicroseconds added around kernels ({', '.join(KERNELS)}) that alone take {bare[0]:.2f} and {bare[1]:.2f}")
     print_costs("peer", peers, bare)
-    for mode, (times, _, _) in ours.items():
-        print_costs(mode, times, times.pop("plain", bare))
+    for mode, (times, _, (in_long_loop, growth)) in ours.items():
+        print_costs(mode, times, alone := times.pop("plain", bare))
+        print(f"  {f'{mode} {LONG_LOOP:,} regions':50}", f"{in_long_loop - alone[1]:7.2f}, gaining {growth:.1f} MiB")
     print("\nMicroseconds read for a kernel: torch.profiler,", ", ".join(ours))
     for name, theirs in by_torch.items():
         print(f"  {name:24}{theirs:9.2f}", *(f"{lengths[name]:9.2f}" for _, lengths, _ in ours.values()))
-    print("\nMiB gained over 400,000 regions:", ", ".join(f"{mode} {each[2]:.1f}" for mode, each in ours.items()))
 
 
 if __name__ == "__main__":

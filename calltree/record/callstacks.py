@@ -27,7 +27,6 @@ on_first_stack: list[Callable[[], None]] = []
 find_caller: Callable[[], Hashable] = type(None)
 """Says who gave the running thread its work. A stack serves one such caller for good."""
 
-_FUNCTION = TimerKind.FUNCTION
 _idle_stacks: dict[tuple[str, Hashable], list[Stack]] = {}
 
 
@@ -63,6 +62,7 @@ def _claim_stack() -> Stack:
         stack = _idle_stacks.setdefault((track, caller), []).pop()
     except IndexError:
         stack = _new_stack(track, caller)
+    stack.log = None
     if track != "main":
         local.lease = _Lease(stack)
     return stack
@@ -201,12 +201,6 @@ def finish(frame: Frame) -> None:
         stack = getattr(local, "stack", None)
         if stack is None or stack.top is not frame or stack.waiting:
             stack = current_stack()
-        elif type(frame) is Node and (timer := frame.timer).probe and timer.kind is _FUNCTION and not timer.amounts:
-            # This is a short cut for a decorated function with a GPU timer.
-            stack.top, frame.outer, frame.seconds = frame.outer, None, now - frame.start
-            timer.probe.end(frame.probe_state, frame, True)
-            frame.add(frame.seconds, frame.start)
-            return
         end(stack, frame, now)
     except BaseException:
         end(current_stack(), frame, clock())

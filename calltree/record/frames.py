@@ -272,8 +272,8 @@ class Stack:
     """
 
     __slots__ = (
-        "caller", "counted_until", "cut_tics", "identify", "in_task", "open_roots", "own", "owner", "root", "strand",
-        "strands", "top", "track", "waiting",
+        "caller", "counted_until", "cut_tics", "identify", "in_task", "log", "open_roots", "own", "owner", "root",
+        "strand", "strands", "top", "track", "waiting",
     )  # fmt: skip
 
     def __init__(self, track: str, caller: Hashable = None) -> None:
@@ -293,6 +293,8 @@ class Stack:
         self.cut_tics: dict[str, float] = {}
         self.open_roots = 0
         self.counted_until = 0.0
+        # This is the thread's log in `gpu.timelines`, once CUPTI times a call here.
+        self.log: Any = None
 
     def top_of(self, strand: Strand) -> Frame | Anchor:
         return self.top if strand is self.strand else strand.top

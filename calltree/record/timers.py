@@ -14,7 +14,8 @@ import calltree.record.callstacks as callstacks
 from calltree.errors import CalltreeError
 from calltree.record.decorators import decorate
 from calltree.record.frames import ENABLED, Frame, Probe, Timer, TimerKind, chain
-from calltree.record.gpu.probes import probe_for
+from calltree.record.gpu.probes import GpuProbe, probe_for
+from calltree.record.gpu.timelines import entry
 from calltree.record.interrupts import guarded_from_entry
 from calltree.record.locations import location_of_caller
 from calltree.record.recordings import note_loss
@@ -56,7 +57,6 @@ class Region:
         self.timer, self.key = timer, timer.key
 
     def __enter__(self) -> Stopwatch:
-        stopwatch = Stopwatch()
         try:
             stack = callstacks.local.stack
             outer = stack.top
@@ -66,14 +66,12 @@ class Region:
         else:
             identify = stack.identify
             if identify() is stack.owner and node.outer is None:
+                node.stopwatch = stopwatch = Stopwatch()
                 node.start = stopwatch.start = callstacks.clock()
-                node.stopwatch = stopwatch
                 node.outer = outer
                 stack.top = node
                 return stopwatch
-        frame = callstacks.begin(self.timer)
-        frame.stopwatch, stopwatch.start = stopwatch, frame.start
-        return stopwatch
+        return self._begin()
 
     @guarded_from_entry
     def __exit__(self, _kind: object, _error: object, _traceback: object) -> None:
@@ -111,6 +109,12 @@ class Region:
     def _decorate(self, function: Function, amounts: dict[str, float] | None) -> Function:
         timer = self.timer
         return decorate(function, timer.name, timer.warmup, timer.category, timer.probe, timer.has_series, amounts)
+
+    def _begin(self) -> Stopwatch:
+        stopwatch = Stopwatch()
+        frame = callstacks.begin(self.timer)
+        frame.stopwatch, stopwatch.start = stopwatch, frame.start
+        return stopwatch
 
     def _open_frame(self) -> Frame | None:
         """The innermost open block of this region. There is none if it ended with its function."""
@@ -159,14 +163,10 @@ class _RegionWithAmounts(Region):
         return _RegionWithAmounts, (self.timer, self.amounts)
 
 
-class _ProbedRegion(Region):
-    """It has fast paths of its own, since a GPU timer has to cost less than the launch inside it."""
+class _GpuRegion(Region):
+    """Under CUPTI it writes the thread's timeline itself, since it has to cost less than waiting for a kernel."""
 
-    __slots__ = ("probe",)
-
-    def __init__(self, timer: Timer) -> None:
-        super().__init__(timer)
-        self.probe: Any = timer.probe
+    __slots__ = ()
 
     def __enter__(self) -> Stopwatch:
         try:
@@ -174,15 +174,17 @@ class _ProbedRegion(Region):
             outer = stack.top
             node = outer.children[self.timer.warm_key]
         except (AttributeError, KeyError):
-            return super().__enter__()
-        if stack.identify() is not stack.owner or node.outer:
-            return super().__enter__()
-        node.stopwatch = stopwatch = Stopwatch()
-        node.probe_state = self.probe.begin(node)
-        node.start = stopwatch.start = callstacks.clock()
-        node.outer = outer
-        stack.top = node
-        return stopwatch
+            pass
+        else:
+            identify = stack.identify
+            if identify() is stack.owner and node.outer is None and node.number and stack.log is not None:
+                node.stopwatch = stopwatch = Stopwatch()
+                node.probe_state = node.start = stopwatch.start = now = callstacks.clock()
+                stack.log += entry(now, node.number, now)
+                node.outer = outer
+                stack.top = node
+                return stopwatch
+        return self._begin()
 
     @guarded_from_entry
     def __exit__(self, _kind: object, _error: object, _traceback: object) -> None:
@@ -190,21 +192,24 @@ class _ProbedRegion(Region):
             now = callstacks.clock()
             stack = callstacks.local.stack
             top = stack.top
-            is_usual = top.node is top and top.timer.key == self.key and not stack.waiting
-            frame = None if is_usual else self._open_frame()
-        except AttributeError:  # The block began before a fork.
-            return
+            if top.node is not top or top.timer.key != self.key or stack.waiting or stack.log is None:
+                top, frame = None, self._open_frame()
+            elif top.outer.node.number is None:
+                top, frame = None, top
+            else:
+                stack.log += entry(now, top.outer.node.number, top.probe_state)
+        except AttributeError:  # The block began before a fork, or in another thread.
+            top, frame = None, self._open_frame()
         except BaseException:
             self._end(self._open_frame())
             raise
-        if not is_usual:
+        if top is None:
             if frame:
                 callstacks.finish(frame)
             return
         stack.top = top.outer
         top.outer = None
         top.stopwatch.seconds = top.seconds = seconds = now - top.start
-        self.probe.end(top.probe_state, top, True)
         top.add(seconds, top.start)
 
 
@@ -248,7 +253,7 @@ def region(
         return _IdleRegion()  # type: ignore[return-value]
     if amounts:
         return _RegionWithAmounts(timer, amounts)
-    return _ProbedRegion(timer) if timer.probe else Region(timer)
+    return _GpuRegion(timer) if isinstance(timer.probe, GpuProbe) else Region(timer)
 
 
 if ENABLED and not TYPE_CHECKING:

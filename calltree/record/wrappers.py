@@ -26,12 +26,13 @@ _FAST_PATH = """
     try:
         $stack = $callstacks.local.stack
         $outer = $stack.top
-        $node = $outer.children[$timer.fast_key]
+        $node = $outer.children[$timer.{key}]
     except $misses:
         pass
     else:
         $identify = $stack.identify
         if $identify() is $stack.owner and $node.outer is None{condition}:
+            {begin_probe}
             $node.start = $callstacks.clock()
             $node.outer = $outer
             $stack.top = $node
@@ -55,6 +56,7 @@ _FAST_PATH = """
                         if $node.longest < 0.0:
                             $node.first, $node.first_at = $seconds, $node.start
                         $node.longest, $node.slowest_call = $seconds, $node.calls
+                    {end_probe}
                 else:
                     $callstacks.finish($node)
 """
@@ -73,13 +75,23 @@ _OUTSIDE_TASK = """
         return await $drive($timer, $function({arguments}), True)
 """
 
-_FUNCTION = ("def wrapper({parameters}):" + _FAST_PATH + _GENERAL_PATH).replace("{condition}", "")
+
+def _fast_path(condition: str = "", has_probe: bool = False) -> str:
+    return _FAST_PATH.format(
+        key="warm_key" if has_probe else "fast_key",
+        condition=condition,
+        begin_probe="$node.probe_state = $timer.probe.begin($node)" if has_probe else "",
+        end_probe="$timer.probe.end($node.probe_state, $node, True)" if has_probe else "",
+        call="{call}",
+    )
+
+
+_FUNCTION = "def wrapper({parameters}):" + _fast_path() + _GENERAL_PATH
+_FUNCTION_WITH_PROBE = "def wrapper({parameters}):" + _fast_path(has_probe=True) + _GENERAL_PATH
 _FUNCTION_WITH_EXTRAS = "def wrapper({parameters}):" + _GENERAL_PATH
 _COROUTINE = (
-    ("async def wrapper({parameters}):" + _FAST_PATH + _OUTSIDE_TASK + _GENERAL_PATH)
-    .replace("{condition}", " and $stack.in_task")
-    .replace("{call}", "await {call}")
-)
+    "async def wrapper({parameters}):" + _fast_path(" and $stack.in_task") + _OUTSIDE_TASK + _GENERAL_PATH
+).replace("{call}", "await {call}")
 
 _GENERATOR = """
 def wrapper({parameters}):
@@ -274,7 +286,9 @@ def _template(function: Callable[..., Any], timer: Timer) -> str:
     code = code_of(function) or code_of(type(function).__call__)
     if code and code.co_flags & SUSPENDS:
         return _PASSING_ON
-    return _FUNCTION if timer.is_plain else _FUNCTION_WITH_EXTRAS
+    if timer.has_series or timer.amounts:
+        return _FUNCTION_WITH_EXTRAS
+    return _FUNCTION_WITH_PROBE if timer.probe else _FUNCTION
 
 
 def _signature(function: Callable[..., Any]) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import calltree
-from calltree.record import recordings, timers
+from calltree.record import callstacks, recordings, timers
 from calltree.record.gpu import events, probes, safeguards, tracing
 from tests.gpu.simulated_cupti import Cupti
 from tests.record.conftest import job, tick  # noqa: F401
@@ -21,6 +21,7 @@ def forget_timers():
     probes._probe.cache_clear()
     timers.region.cache_clear()
     timers._timers.clear()
+    callstacks.current_stack().log = None
 
 
 @pytest.fixture

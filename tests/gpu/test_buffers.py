@@ -15,7 +15,6 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="CUPTI is used o
 def give_back_and_read(pool, start, contents):
     give_back(pool, start, contents)
     read = []
-    pool.wait(60)
     pool.read_returned(lambda start, filled: read.append(ctypes.string_at(start, filled)))
     return read
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import selectors
 import struct
 import time
 from collections.abc import Callable
@@ -112,8 +111,6 @@ class Buffers:
     def __init__(self) -> None:
         self._pipe, writer = os.pipe()
         os.set_blocking(self._pipe, False)
-        self._selector = selectors.PollSelector()
-        self._selector.register(self._pipe, selectors.EVENT_READ)
         sizes = {"block_bytes": _HEADER + BUFFER_BYTES, "header": _HEADER, "buffer_bytes": BUFFER_BYTES}
         engine = _compiled(_SOURCE.format(limit=MOST_BUFFERS, pipe=writer, clock=time.CLOCK_MONOTONIC, **sizes))
         self.lend, self.take_back, self.now = (
@@ -138,10 +135,6 @@ class Buffers:
     def count(self) -> int:
         """How many have been lent so far."""
         return self._count.value
-
-    def wait(self, seconds: float) -> None:
-        """Sleep until a buffer has come back, but no longer than this."""
-        self._selector.select(seconds)
 
     def read_returned(self, read: Callable[[int, int], None]) -> None:
         """Give `read` the address and the filled size of each buffer that has come back, and then free it."""

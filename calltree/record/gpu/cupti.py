@@ -148,9 +148,6 @@ class Cupti:
         """Ask for the buffers back. A launch reserves its record, and only a forced flush returns unfinished ones."""
         self._library.cuptiActivityFlushAll(_FORCED if is_forced else 0)
 
-    def wait(self, seconds: float) -> None:
-        self._buffers.wait(seconds)
-
     def read_returned(self, read: Callable[[memoryview, bytes], None]) -> None:
         """Give `read` each buffer that has come back, and the offsets of its records."""
 

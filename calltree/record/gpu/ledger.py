@@ -15,7 +15,7 @@ import numpy as np
 
 import calltree.record.recordings as recordings
 from calltree.record.gpu import cupti, details
-from calltree.record.gpu.records import AGE, END, ID, LEAF, ROLE, START, STREAM, THREAD, Reader, Table, table
+from calltree.record.gpu.records import AGE, END, ID, LEAF, ROLE, START, STREAM, THREAD, Reader, Table, kept, table
 from calltree.record.gpu.stretches import SUMS, TIME, UNSURE, WAITING, Busy, Stretches, grouped
 from calltree.record.gpu.timelines import MAIN, OTHER_THREADS, ROOTS, Timelines
 from calltree.record.tallies import Tally, paired
@@ -133,12 +133,12 @@ class Ledger:
         recordings.note_loss(
             "kernels and copies had not finished, or CUPTI could not time them", int((~is_timed).sum())
         )
-        work = work[:, is_timed]
+        work = kept(work, is_timed)
         self._has_work |= bool(work.size)
         self._busy.add(work[START], work[END])
         # The runtime passes a call on to the driver under the same id. The outer one is kept.
-        calls = calls[:, np.lexsort((calls[START], calls[ID]))]
-        calls = calls[:, np.diff(calls[ID], prepend=-1) != 0]
+        order = np.lexsort((calls[START], calls[ID]))
+        calls = calls.take(order[np.diff(calls[ID, order], prepend=-1) != 0], axis=1)
         launches = np.searchsorted(calls[ID], work[ID])
         is_found = np.append(calls[ID], -1)[launches] == work[ID]
         is_due = calls[END] <= until
@@ -147,8 +147,8 @@ class Ledger:
         work[AGE] += ~is_found
         is_lost = work[AGE] > 1
         recordings.note_loss("kernels and copies have no record of their launch", int(is_lost.sum()))
-        self._calls, self._work = [calls[:, ~is_due]], [work[:, ~is_counted & ~is_lost]]
-        return calls[:, is_due], work[:, is_counted], (np.cumsum(is_due) - 1)[launches[is_counted]]
+        self._calls, self._work = [kept(calls, ~is_due)], [kept(work, ~is_counted & ~is_lost)]
+        return kept(calls, is_due), kept(work, is_counted), (np.cumsum(is_due) - 1)[launches[is_counted]]
 
     def _advance(self, until: int) -> dict[int, Stretches]:
         for thread_id, timeline in list(self._timelines.by_thread.items()):
@@ -169,8 +169,9 @@ class Ledger:
 
     def _count_work(self, threads: dict[int, Stretches], work: Table, thread_ids: Table, moments: Table) -> None:
         def credit(stretches: Stretches, chosen: Table) -> None:
-            paths = stretches.add_work(moments[chosen], work[END, chosen] - work[START, chosen], work[STREAM, chosen])
-            self._add_leaves(paths, work[:, chosen], Tally.on_gpu)
+            some = work.take(chosen, axis=1)
+            paths = stretches.add_work(moments[chosen], some[END] - some[START], some[STREAM])
+            self._add_leaves(paths, some, Tally.on_gpu)
 
         of_helpers = [np.zeros(0, dtype=np.int64)]
         for thread_id, chosen in grouped(thread_ids):

@@ -47,7 +47,12 @@ _TORCH_WAITS = ("Context Sync", "Event Sync", "Stream Sync", "Stream Wait Event"
 
 
 def table(columns: Iterable[tuple[int, ...]] = ()) -> Table:
-    return np.array(list(columns), dtype=np.int64).reshape(-1, FIELDS).T
+    return np.array(list(columns), dtype=np.int64).reshape(-1, FIELDS).T.copy()
+
+
+def kept(records: Table, is_kept: NDArray[np.bool_]) -> Table:
+    """Most often that is all of them, which needs no copy."""
+    return records if is_kept.all() else records.compress(is_kept, axis=1)
 
 
 class Reader:
@@ -72,12 +77,12 @@ class Reader:
 
     def of_buffer(self, buffer: memoryview | bytes, offsets: bytes) -> tuple[Table, Table]:
         """Records are aligned to 8 bytes, so a field of all of them is one look-up in a view of the buffer."""
-        views = {size: np.frombuffer(buffer, dtype=f"u{size}") for size in (1, 4, 8)}
+        views = {1: np.frombuffer(buffer, "u1"), 4: np.frombuffer(buffer, "u4"), 8: np.frombuffer(buffer, "i8")}
 
         def field(records: Table, offset: int, size: int = 4) -> Table:
-            return views[size][(records + offset) // size].astype(np.int64)
+            return views[size][offset // size :: 8 // size][records].astype(np.int64, copy=False)
 
-        records = np.frombuffer(offsets, dtype=np.int64)
+        records = np.frombuffer(offsets, dtype=np.int64) >> 3
         kinds = field(records, 0)
         is_call = (kinds == cupti.DRIVER) | (kinds == cupti.RUNTIME)
         at = records[is_call]
@@ -98,7 +103,7 @@ class Reader:
                     leaves = self._copies[field(at, _COPY_DIRECTION, 1)]
                 times = field(at, 16, 8), field(at, 24, 8)
                 work.append(np.array([field(at, id_at), *times, leaves, field(at, stream_at), np.zeros_like(at)]))
-        return calls[:, calls[ROLE] >= 0], np.hstack(work)
+        return kept(calls, calls[ROLE] >= 0), np.hstack(work)
 
     def of_torch_events(self, events: Iterable[Any], clock_lead: int) -> tuple[Table, Table]:
         """Their clock is `clock_lead` nanoseconds ahead of ours."""

@@ -12,6 +12,8 @@ from calltree.record.gpu.timelines import ENTRY, ROOTS, TASK_SWITCH, THREAD_STAR
 
 Bools = NDArray[np.bool_]
 
+_ENTRY = np.dtype([("time", "f8"), ("path", "i8"), ("cause", "f8")])
+
 SUMS = 5
 TIME, LAUNCHES, IDLE, WAITING, UNSURE = range(SUMS)
 """What is summed for a stretch. `UNSURE` is the time of work that may be another's."""
@@ -71,16 +73,18 @@ class Stretches:
     def advance(self, since: int, until: int) -> None:
         """Move on to the next part of the timeline."""
         log = self.timeline.log
-        entries = np.array(log[:], dtype=np.int64).reshape(-1, ENTRY).T
+        entries = np.frombuffer(log[:], dtype=_ENTRY)
+        times = _nanoseconds(entries["time"])
         # A signal handler can run a timer between the reading of the clock and the writing of an entry.
-        count = int(np.searchsorted(np.maximum.accumulate(entries[0]), until, side="right"))
-        del log[: count * ENTRY]
-        self._times, paths, self._causes = entries[:, :count]
+        starts = np.maximum.accumulate(np.append(since, times))
+        count = int(np.searchsorted(starts[1:], until, side="right"))
+        del log[: count * ENTRY.size]
+        self._times, self._causes = times[:count], _nanoseconds(entries["cause"][:count])
         last = len(self.paths) - 1
         keys = _joined(self._streams)
         self._streams = [np.unique(keys[keys >> 32 == last]) & 0xFFFFFFFF]
-        self._starts = np.maximum.accumulate(np.append(since, self._times))
-        self.paths = np.append(self.paths[-1], paths)
+        self._starts = starts[: count + 1]
+        self.paths = np.append(self.paths[-1], entries["path"][:count])
         self.sums = np.zeros((SUMS, count + 1))
 
     def path_at(self, moments: Table) -> Table:
@@ -116,14 +120,15 @@ class Stretches:
         work = np.cumsum(self.sums[TIME]).astype(np.int64)
         switches = np.append(0, np.cumsum(causes == TASK_SWITCH))
         begins = np.flatnonzero(causes == times)
-        ends = np.flatnonzero((causes != times) & (np.abs(causes) > THREAD_START))
+        ends = np.flatnonzero((causes != times) & (np.abs(causes) > THREAD_START * 1e9))
         calls = np.hstack([self._open, [times[begins], self.paths[begins + 1], -work[begins], -switches[begins]]])
-        calls = calls[:, np.argsort(calls[0], kind="stable")]
-        places = np.searchsorted(calls[0], np.abs(causes[ends]))
-        is_known = np.append(calls[0], 0)[places] == np.abs(causes[ends])
+        calls = calls.take(np.argsort(calls[0], kind="stable"), axis=1)
+        began = np.abs(causes[ends])
+        places = np.searchsorted(calls[0], began)
+        is_known = np.append(calls[0], 0)[places] == began
         places, ends = places[is_known], ends[is_known]
         self._open = np.delete(calls, places, axis=1) + np.array([[0], [0], [work[-1]], [switches[-1]]])
-        began, paths, work_before, switches_before = calls[:, places]
+        began, paths, work_before, switches_before = calls.take(places, axis=1)
         self._doubt_unseen_switches(ends, paths, began, known)
         is_whole = (causes[ends] > 0) & (switches_before + switches[ends] == 0)
         self.split_paths = np.unique(paths[~is_whole]).tolist()
@@ -143,6 +148,10 @@ class Stretches:
 
     def _at(self, moments: Table) -> Table:
         return np.searchsorted(self._starts[1:], moments, side="right")
+
+
+def _nanoseconds(seconds: NDArray[np.float64]) -> Table:
+    return (seconds * 1e9).astype(np.int64)
 
 
 def _joined(parts: list[Table]) -> Table:

@@ -1,11 +1,12 @@
-"""Which GPU timer ran when, in each thread. A timer only adds to a list here; the `ledger` reads that much later."""
+"""Which GPU timer ran when, in each thread. A timer only adds to a log here; the `ledger` reads that much later."""
 
 from __future__ import annotations
 
+import struct
 import threading
 from collections import deque
 from collections.abc import Hashable, MutableSequence
-from time import monotonic_ns
+from time import perf_counter
 
 import calltree.record.callstacks as callstacks
 from calltree.record.frames import Frame, Node, Probe, Stack
@@ -15,13 +16,16 @@ from calltree.record.tallies import Tally
 ROOTS = MAIN, OTHER_THREADS = 0, 1
 """The numbers of the paths on which no GPU timer is open."""
 
-ENTRY = 3
+ENTRY = struct.Struct("=dqd")
 """A log has three numbers for each change: its time, the path that runs from then on, and a cause.
 
 The cause is the time at which the call began, if one begins or ends. It is negated where only a stretch of a call ends.
+Times are those of `perf_counter`, which on Linux is CUPTI's clock too.
 """
-TASK_SWITCH, THREAD_START = 0, 1
+TASK_SWITCH, THREAD_START = 0.0, 1e-9
 """The other causes."""
+
+entry = ENTRY.pack
 
 
 class Paths:
@@ -81,7 +85,7 @@ class Timeline:
     """The log of one thread."""
 
     def __init__(self, root: int) -> None:
-        self.log: list[int] = []
+        self.log = bytearray()
         self.root = root
         self.thread: threading.Thread | None = None
         """A library's own thread has none."""
@@ -113,30 +117,26 @@ class Timelines(Probe):
         elif main_id := threading.main_thread().native_id:
             self._of(main_id).root = MAIN
 
-    def begin(self, node: Node) -> int:
+    def begin(self, node: Node) -> float:
         try:
-            log = self._local.log
+            stack, log = callstacks.local.stack, self._local.log
         except AttributeError:
-            log = self._own_log()
-        number = node.number or self.paths.number_of(node, callstacks.current_stack())
-        now = monotonic_ns()
-        log += (now, number, now)
+            stack, log = callstacks.current_stack(), self._own_log()
+        number, stack.log = node.number or self.paths.number_of(node, stack), log
+        now = perf_counter()
+        log += entry(now, number, now)
         return now
 
-    def end(self, began: int, frame: Frame, is_call: bool) -> None:
-        now = monotonic_ns()
-        try:  # This repeats `follow`, to save the usual call two Python calls.
-            number = callstacks.local.stack.top.node.number
-            if number is not None and is_call:
-                self._local.log += (now, number, began)
-                return
-        except AttributeError:
-            pass
-        self.follow(began if is_call else -began)
+    def end(self, began: float, frame: Frame, is_call: bool) -> None:
+        stack = getattr(callstacks.local, "stack", None)
+        if is_call and stack and stack.log is not None and (number := stack.top.node.number) is not None:
+            stack.log += entry(frame.start + frame.seconds, number, began)
+        else:
+            self.follow(began if is_call else -began)
 
-    def follow(self, cause: int = TASK_SWITCH) -> int | None:
+    def follow(self, cause: float = TASK_SWITCH) -> int | None:
         """Log the path that this thread is on now, and return it. A thread that never ran a timer has none."""
-        now = monotonic_ns()
+        now = perf_counter()
         try:
             log, stack = self._local.log, callstacks.local.stack
         except AttributeError:
@@ -145,7 +145,7 @@ class Timelines(Probe):
         number = node.number
         if number is None:
             number = self.paths.number_of(node, stack)
-        log += (now, number, cause)
+        log += entry(now, number, cause)
         return number
 
     def note_start(self, thread: threading.Thread, path: int | None) -> None:
@@ -160,7 +160,7 @@ class Timelines(Probe):
 
     def backlog(self) -> int:
         """About how many entries wait to be read. A thread's first entry stands for the memory of its timeline."""
-        return sum(len(timeline.log) // ENTRY + 20 for timeline in list(self.by_thread.values()))
+        return sum(len(timeline.log) // ENTRY.size + 20 for timeline in list(self.by_thread.values()))
 
     def _of(self, thread_id: int) -> Timeline:
         return self.by_thread.setdefault(thread_id, Timeline(OTHER_THREADS))

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from calltree.record.gpu.ledger import Ledger
 
 _PAUSE_SECONDS = 0.25
+"""The thread does not wake for each buffer, since taking turns at the GIL slows the launches of the program."""
 _BACKLOG = 100_000
 """So many records and entries are worth settling in the background."""
 _SECONDS_BEFORE_DOUBT = 1.0
@@ -216,10 +217,7 @@ class Tracer:
 
     def _keep_reading(self) -> None:
         while not self._is_exiting:
-            if self._is_on:
-                self._cupti.wait(_PAUSE_SECONDS)
-            else:
-                time.sleep(_PAUSE_SECONDS)
+            time.sleep(_PAUSE_SECONDS)
             with self._lock:
                 if self._is_on and not self._is_exiting:
                     self.read_in_background()

@@ -194,10 +194,10 @@ class _GpuRegion(Region):
             top = stack.top
             if top.node is not top or top.timer.key != self.key or stack.waiting or stack.log is None:
                 top, frame = None, self._open_frame()
-            elif top.outer.node.number is None:
+            elif (number := top.outer.node.number) is None:
                 top, frame = None, top
             else:
-                stack.log += entry(now, top.outer.node.number, top.probe_state)
+                stack.log += entry(now, number, top.probe_state)
         except AttributeError:  # The block began before a fork, or in another thread.
             top, frame = None, self._open_frame()
         except BaseException:
@@ -210,7 +210,12 @@ class _GpuRegion(Region):
         stack.top = top.outer
         top.outer = None
         top.stopwatch.seconds = top.seconds = seconds = now - top.start
-        top.add(seconds, top.start)
+        if seconds < top.shortest or seconds > top.longest or top.call_times is not None:
+            top.add(seconds, top.start)
+            return
+        top.calls += 1.0
+        top.time += seconds
+        top.squares += seconds * seconds
 
 
 class _IdleRegion(Stopwatch):

@@ -312,3 +312,30 @@ def test_silence_is_not_taken_for_no_work(cupti):
         cupti.kernel(1)
     tree = calltree.snapshot()
     assert (on_gpu(tree), "another profiler had CUPTI" in tree.info.damage[0]) == ({"before": 1, "after": None}, True)
+
+
+def test_threads_that_follow_each_other_on_one_stack_keep_their_own_timelines(cupti):
+    launch = calltree.timed(cupti.kernel, name="function", gpu=True)
+
+    @calltree.timed(name="work")
+    def work(seconds):
+        for _ in range(3):
+            with timer("region"):
+                cupti.kernel(seconds)
+            launch(10 * seconds)
+
+    for seconds in (1, 2):
+        in_thread(work, seconds)
+    assert on_gpu(calltree.snapshot(), "calls", "gpu_inclusive", "gpu_min", "gpu_max") == {
+        "threads:work": (2, None, None, None),
+        "threads:work/region": (6, 9, 1, 2),
+        "threads:work/function": (6, 90, 10, 20),
+    }
+
+
+def test_a_gpu_region_keeps_every_call_of_a_series(cupti):
+    for _ in range(50):
+        with calltree.region("step", gpu=True, series=True):
+            cupti.kernel(1)
+    tree = calltree.snapshot()
+    assert (sum(tree.info.call_series[0].calls), tree["step"].gpu_inclusive) == (50, 50)

@@ -21,9 +21,11 @@ TIME, LAUNCHES, IDLE, WAITING, UNSURE = range(SUMS)
 
 def grouped(keys: Table) -> Iterator[tuple[int, Table]]:
     """Each key, with the places that hold it."""
-    order = np.argsort(keys, kind="stable")
-    for places in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-        if len(places):
+    if len(keys) and keys.min() == keys.max():
+        yield int(keys[0]), np.arange(len(keys))
+    elif len(keys):
+        order = np.argsort(keys, kind="stable")
+        for places in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
             yield int(keys[places[0]]), places
 
 

@@ -118,6 +118,13 @@ def test_records_travel_through_the_compiled_callbacks(machine):
     assert (calls, work) == ([[5, 10, 20, 1234, cupti.LAUNCH]], [[5, 30, 70, 7, 0]])
 
 
+def test_what_a_resting_profiler_left_enabled_is_disabled_before_any_setting(machine):
+    overhead = 17
+    cupti.Cupti(with_allocations=False).start(may_share=True)
+    calls = machine.library.calls
+    assert calls.index(("cuptiActivityDisable", overhead)) < calls.index(("cuptiSetThreadIdType", 1))
+
+
 def test_another_subscriber_is_left_undisturbed(machine):
     machine.library.statuses["cuptiSubscribe"] = 39
     with pytest.raises(cupti.CuptiError, match="another profiler"):

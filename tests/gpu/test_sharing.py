@@ -106,6 +106,28 @@ def test_a_profiler_that_ran_out_of_room(trace):
     assert (on_gpu(tree), "torch.profiler had CUPTI" in tree.info.damage[0]) == ({"r": 1, "unseen": None}, True)
 
 
+@pytest.mark.parametrize("activities", [[CPU], [CPU, CUDA]])
+def test_time_in_which_cupti_could_not_be_taken_back_is_unknown(trace, monkeypatch, activities):
+    def refuse(may_share):
+        raise control.CuptiError("it answers CUPTI_ERROR_NOT_SUPPORTED")
+
+    torch = Torch(cupti := trace())
+    torch.work("before")
+    with monkeypatch.context() as patch:
+        patch.setattr(cupti, "start", refuse)
+        torch.start(*activities)
+        if CUDA in activities:
+            torch.stop()
+        with calltree.region("unseen", gpu=True):
+            cupti.kernel(1)
+        if CUDA in activities:
+            torch.start(*activities)
+    torch.stop()
+    torch.work("after")
+    tree = calltree.snapshot()
+    assert (on_gpu(tree), tree.partial) == ({"before": 1, "unseen": None, "after": 1}, True)
+
+
 def test_jax_gets_cupti_and_we_say_so_at_once(trace):
     cupti = trace()
     work = calltree.timed("work", gpu=True)(cupti.kernel)

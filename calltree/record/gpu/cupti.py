@@ -34,7 +34,7 @@ _ROLES = {
 """The calls that are traced. Each costs a record, so they are few."""
 _VERSION_SUFFIX = re.compile(r"(_v\d+|_pt[sd][sz])+$")
 _DOMAINS = {DRIVER: 1, RUNTIME: 2}
-_MOST_FUNCTIONS = 2048
+_MOST_KINDS, _MOST_FUNCTIONS = 128, 2048
 _CALL_RECORD_BYTES = 40
 
 _CUDA_NOT_INITIALISED = 3
@@ -99,6 +99,9 @@ class Cupti:
                 self._check(status)
             if not may_share:
                 raise CuptiError("another profiler is using it")
+        # A profiler can leave some kind of record enabled, and new releases then refuse the settings below.
+        for kind in range(1, _MOST_KINDS) if may_share else ():
+            library.cuptiActivityDisable(kind)
         try:
             self._check(library.cuptiSetThreadIdType(_SYSTEM_THREAD_IDS))
             self._check(library.cuptiActivityRegisterTimestampCallback(buffers.now))

@@ -74,15 +74,14 @@ class TorchLoan:
 
     def _enable(self, enable: Callable[..., None], config: Any, activities: Any, *more: Any, **options: Any) -> None:
         tracer, prepare, self._preparation = self._tracer, self._preparation, None
-        if prepare:
+        if prepare or tracer.borrower == TORCH:
             tracer.lend(TORCH)
+        if prepare:
             try:
                 prepare()
             except BaseException:
                 tracer.take_back()
                 raise
-        elif tracer.borrower == TORCH:  # It was warming up when we started.
-            tracer.skip_borrowed()
         self._is_host_only = tracer.borrower == TORCH and all(each.name != "CUDA" for each in activities)
         if self._is_host_only:
             tracer.take_back()

@@ -125,6 +125,8 @@ class Tracer:
                 self._is_on, self._mark, self.borrower = False, None, borrower
                 self._cupti.stop()
                 self._read_returned()
+        elif self.borrower:  # It could not be taken back, or the profiler was warming up when we started.
+            self.skip_borrowed()
 
     def skip_borrowed(self) -> None:
         """Give up the time for which CUPTI has been lent so far."""

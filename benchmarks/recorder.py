@@ -6,8 +6,10 @@ Every case runs once a round, and its fastest round counts, so that a busy machi
 import argparse
 import asyncio
 import cProfile
+import functools
 import platform
 import sys
+import threading
 import time
 import timeit
 from contextlib import contextmanager, nullcontext
@@ -37,6 +39,37 @@ def two_clock_reads(a, b, clock=time.perf_counter):
         clock() - start
 
 
+class Bare:
+    """A path in a tree, a thread's stack or a block. A block holds closures, which Python calls faster than methods."""
+
+    __slots__ = ("__enter__", "__exit__", "calls", "children", "outer", "start", "time", "top")
+
+
+@functools.cache
+def bare_region(name, clock=time.perf_counter):
+    """The least that a tree for each thread needs: calls and their total time, with no check and no other figure."""
+    local, block, node = threading.local(), Bare(), Bare()
+    local.stack = Bare()
+    local.stack.top = Bare()
+    local.stack.top.children, node.calls, node.time = {name: node}, 0.0, 0.0
+
+    def begin():
+        stack = local.stack
+        outer = stack.top
+        stack.top = node = outer.children[name]
+        node.outer, node.start = outer, clock()
+
+    def end(_kind, _error, _traceback):
+        stack = local.stack
+        node = stack.top
+        node.time += clock() - node.start
+        node.calls += 1.0
+        stack.top = node.outer
+
+    block.__enter__, block.__exit__ = begin, end
+    return block
+
+
 @contextmanager
 def profiling():
     with cProfile.Profile():
@@ -63,6 +96,7 @@ def cases():
         "viztracer.log_sparse": (call, viztracer.log_sparse(work), nullcontext),
         "codetiming decorator": (call, codetiming.Timer("work", logger=None)(work), nullcontext),
         "cProfile": (call, work, profiling),
+        "a bare region": (f"with bare_region('r'): {call}", work, nullcontext),
         "calltree.region": (f"with calltree.region('r'): {call}", work, nullcontext),
         "calltree.tic, toc": (f"calltree.tic('t'); {call}; calltree.toc('t')", work, nullcontext),
         "with viztracer log_event": (f"with f.log_event('r'): {call.replace('f', 'work')}", tracer, nullcontext),
@@ -74,7 +108,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=500)
     rounds = parser.parse_args().rounds
-    modules = {"calltree": calltree, "codetiming": codetiming, "work": work}
+    modules = {"calltree": calltree, "codetiming": codetiming, "work": work, "bare_region": bare_region}
     timers = {
         name: (timeit.Timer(statement, globals={"f": function, **modules}), active)
         for name, (statement, function, active) in cases().items()
@@ -96,7 +130,8 @@ def main():
         print(f"{name:26}{cost:7.0f}")
     peer = min("viztracer.log_sparse", "codetiming decorator", key=added.get)
     block = min("with codetiming.Timer", "with viztracer log_event", key=added.get)
-    for ours, theirs in (("calltree.timed", peer), ("calltree.region", block), ("calltree.tic, toc", block)):
+    blocks = dict.fromkeys(("calltree.region", "calltree.tic, toc", "a bare region"), block)
+    for ours, theirs in ({"calltree.timed": peer} | blocks).items():
         print(f"{ours} / {theirs}: {added[ours] / added[theirs]:.2f}")
 
 

@@ -73,6 +73,14 @@ class Sweep(BySetting):
         p_value = 2 * stdtr(freedom, -np.maximum(means - means[best], 0) / np.sqrt(errors + errors[best]))
         return np.where(time - time[best] > 2 * whole.rounding, p_value, 1)
 
+    def skipped_by_best(self, whole: Whole) -> int | None:
+        """The largest node that all other settings enter, if the best one leads mainly by lacking such nodes."""
+        best, second = self.ranking(whole)[:2]
+        enters = self.means(fig.is_there(self.runs.figures).astype(float)) > 0
+        is_skipped = whole.nodes & ~enters[best] & np.delete(enters, best, axis=0).all(axis=0)
+        saved, time = np.where(is_skipped, fig.known(self.means(self.own_times)[second]), 0), self.means(whole.times)
+        return int(saved.argmax()) if saved.sum() > max(time[second] - time[best], time[best]) / 2 else None
+
     @property
     def best(self) -> dict[str, str] | None:
         """The labels of the setting with the least total, or None if the total is unknown."""

@@ -112,3 +112,18 @@ def test_a_run_that_timed_nothing_is_not_the_best():
     study = calltree.sweep([run({"a": time}, f"k{k}", k=k) for k, time in enumerate((2, 1, 0))])
     assert study.best == {"k": "1"}
     assert "Set aside, as empty: k2" in text_of(study)
+
+
+@pytest.mark.parametrize(
+    ("fastest", "is_doubted"),
+    [
+        ({"set up": 1.0}, True),
+        ({"set up": 1.0, "solve": 2.0}, False),
+        ({"set up": 1.0, "solve": 2.0, "write": 0.1}, False),
+    ],
+)
+def test_a_best_setting_that_may_have_stopped_early_is_doubted(fastest, is_doubted):
+    others = [run({"set up": 1.0, "solve": seconds, "write": 0.1}, block=int(seconds)) for seconds in (8.0, 9.0)]
+    text = text_of(calltree.sweep([*others, run(fastest, block=64)]))
+    assert "Best: block=64" in text
+    assert ("The best leads by never entering solve" in text) == is_doubted

@@ -31,7 +31,8 @@ def blocks(study: Sweep, view: View, width: int) -> list[Block]:
     whole, by = study.whole(view.selection.focus), common.listed([label_text(label) for label in study.by])
     title = f"Sweep by {by}: {plural(len(study.groups), 'setting')}, {plural(len(study.runs), 'run')}"
     if whole.is_known:
-        found = common.opening(study, title, _verdict(study, whole)) + _totals(study, whole, view, width)
+        found = common.opening(study, title, _verdict(study, whole) + _doubt(study, whole))
+        found += _totals(study, whole, view, width)
     else:
         found = common.opening(study, title, "The total is unknown; name a row with --focus.")
     for label, effects in study.effects.items():
@@ -56,6 +57,14 @@ def _verdict(study: Sweep, whole: Whole) -> str:
     text += f", which is within noise ({p_value(p_values[second])})"
     ties = int((p_values[others] >= ALPHA / max(len(others), 1)).sum())
     return f"{text}, as {'is' if ties == 1 else 'are'} {plural(ties, 'other setting')}." if ties else f"{text}."
+
+
+def _doubt(study: Sweep, whole: Whole) -> str:
+    """A program that fails early can still print its timers, and would then seem to be the fastest."""
+    if (node := study.skipped_by_best(whole)) is None:
+        return ""
+    name = study.runs.forest.name_of(node)
+    return f" The best leads by never entering {name}, which all others do: check that it ran to its end."
 
 
 def _totals(study: Sweep, whole: Whole, view: View, width: int) -> list[Block]:

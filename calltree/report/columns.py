@@ -273,7 +273,7 @@ def _sums_of_diff(sheet: Sheet, changes: Changes, metric: Metric) -> Iterator[Co
             column = _side_column(sheet, side, title, metric, figure)
             if not is_lead:
                 place = None if np.isnan(column.values).all() else column.place
-                column = replace(column, title=f"{metric.title} {title}", priority=3, place=place)
+                column = replace(column, title=f"{metric.title} {title}", priority=3 if side else 4, place=place)
             yield column
         column = Column(with_unit(f"delta_{key}", metric), "", changes.delta(key), amount.signed, place=None)
         if is_lead and figure != sheet.key and not np.array_equal(column.values, sheet.size, equal_nan=True):

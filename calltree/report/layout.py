@@ -19,8 +19,8 @@ _BEFORE_UNIT = re.compile(r"(?<=\d) (?=[num]?s\b)")
 _NAME_ROOM = 32
 """Optional columns give way until names have this much."""
 _LEAST_NAME = 16
-_ROOM_BY_PRIORITY = {0: _LEAST_NAME, 1: _LEAST_NAME, 2: _LEAST_NAME, 3: 26}
-"""The more important columns hold out until names have only this much."""
+_ROOM_BY_PRIORITY = {0: _LEAST_NAME, 1: _LEAST_NAME, 2: _LEAST_NAME, 3: 26, 6: 48, 7: 48, 8: 48}
+"""The more important columns hold out until names have only this much, and the least important give way sooner."""
 
 
 def lay_out(blocks: Sequence[Block], width: int) -> list[Line]:

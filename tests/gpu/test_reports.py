@@ -125,3 +125,10 @@ def test_kernels_of_one_template_keep_the_word_that_tells_them_apart():
     ]
     hints = [name.partition(" ‹")[2] for name in shorten_all(names, [36] * 4)]
     assert hints == ["plus›", "multiplies›", "PointwiseScalar›", "divides›"]
+
+
+def test_a_narrow_diff_never_shows_the_gpu_time_of_base_alone():
+    name = "a_timer_with_a_name_that_needs_much_room"
+    diff = calltree.diff(run(**{name: (5, 1)}), run(**{name: (6, 2)}))
+    shown = {("GPU base" in text, "GPU new" in text) for text in (render(diff, width) for width in range(50, 120))}
+    assert shown == {(False, False), (False, True), (True, True)}

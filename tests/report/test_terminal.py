@@ -170,3 +170,13 @@ def test_a_table_without_times_says_why():
     table = tree("a 2 1\nb 1 1", tracks=[Track(overlapping=True)])
     assert "unknown. Timers that may overlap are not added up." in str(table.merge({"a|b": "both"}))
     assert "these rows" not in str(table)
+
+
+def test_the_least_important_columns_give_way_to_long_names():
+    name = "package.module.SomeClass.some_long_method"
+    figures = {"inclusive": [3.0], "calls": [2], "first": [2.0], "min": [1.0], "max": [2.0]}
+    view = build_tree([name], [-1], figures, Info()).top_down()
+    texts = [render(view, width) for width in range(60, 130)]
+    with_max = [text for text in texts if " max " in text]
+    assert with_max
+    assert all(name in text for text in with_max)

@@ -351,3 +351,24 @@ def test_abbreviated_titles_of_calls(title):
 def test_a_time_per_item_is_named_as_unread():
     tree = load_one("name,wall_s,ms_per_cell\nfft,2.5,0.125\n")
     assert (tree["fft"].inclusive, "ms_per_cell" in "".join(tree.info.notes)) == (2.5, True)
+
+
+@pytest.mark.parametrize(
+    ("time", "cells", "calls"),
+    [
+        ("2,5", ("1,200", "40"), [None, 40]),
+        ("2.5", ("1.200", "40"), [None, 40]),
+        ("2", ("1.200", "40"), [None, 40]),
+        ("2,5", ("1.200", "40"), [1200, 40]),
+        ("2.5", ("1,200", "40"), [1200, 40]),
+        ("2,5", ("1,200", "0,500"), [1.2, 0.5]),
+    ],
+)
+def test_calls_that_may_be_thousands_or_a_mean_are_unknown(time, cells, calls):
+    tree = load_one(f"name;time (s);calls\nfft;{time};{cells[0]}\nhalo;{time};{cells[1]}\n")
+    assert [node.calls for node in tree] == calls
+    assert any("thousands" in note for note in tree.info.notes) == (None in calls)
+
+
+def test_a_point_in_calls_between_commas_is_decimal():
+    assert load_one("name,time (s),calls\nfft,2.500,3.000\n")["fft"].calls == 3

@@ -60,3 +60,8 @@ def test_refusals(pattern, message):
 def test_a_time_without_a_unit_is_not_guessed():
     with pytest.raises(calltree.CalltreeError, match=r"line 1: '250' has no unit.*--unit"):
         load_text("read=250\n", pattern=FLAT)
+
+
+def test_calls_that_may_be_thousands_or_a_mean_are_unknown():
+    tree = load_one("fft 2,5 1,200\nhalo 0,5 40\n", pattern=r"(?P<name>\w+) (?P<time>\S+) (?P<calls>\S+)", unit="s")
+    assert [(node.inclusive, node.calls) for node in tree] == [(2.5, None), (0.5, 40)]

@@ -30,7 +30,7 @@ NUMERAL = rf"(?>[-+]?[.,]?\d+(?:[.,{SPACERS[1:]}]\d+| \d{{3}}(?!\d))*(?:[eE][-+]
 """A number in any of these spellings. It never backtracks."""
 
 _OTHER = {".": ",", ",": "."}
-_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SPELLING = {
     mark: re.compile(
         rf"(?>[-+]?(?:[1-9]\d{{0,2}}+(?>(?:[{other}{SPACERS}]\d{{2,3}})+)(?<=\d{{3}})|\d*)"
@@ -101,7 +101,7 @@ def decimal_mark(
         last = max(text.rfind("."), text.rfind(","))
         if last < 0:
             continue
-        if not _EITHER_WAY.fullmatch(text):
+        if not EITHER_WAY.fullmatch(text):
             return _OTHER[text[last]] if text.count(text[last]) > 1 else text[last]
         if not doubtful and not (points_are_decimal and text[last] == "."):
             doubtful = line, text, text[last]

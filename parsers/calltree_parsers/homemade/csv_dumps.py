@@ -175,6 +175,8 @@ def _fill_dump(dump: Dump, sheet: Sheet, time: CsvColumn, cells: Cells, options:
         _read_facts(dump, sheet)
     dump.complete = header.has_ids and all(map(header.find, ("inclusive", "exclusive", "track")))
     figures = {role: _numbers(sheet, role, cells) for role in (*COUNTS, *RECORDED_COUNTS) if header.find(role)}
+    if (calls := header.find("calls")) and not header.has_ids and sheet.holds(calls, "[.,]").any():
+        figures["calls"] = cells.calls(list(sheet.lined(calls)), dump)
     unit_of = dict.fromkeys(("time", *AMOUNTS, *RECORDED_AMOUNTS), dump.unit)
     unit_of |= {f"{name}_{figure}": each.unit for name, each in dump.metrics.items() for figure in METRIC_FIGURES}
     for role, unit in unit_of.items():

@@ -15,6 +15,7 @@ from calltree_parsers.core import limits
 from calltree_parsers.core.errors import quoted
 from calltree_parsers.core.nesting import Floats, Outline, less_children, roll_up, sum_children
 from calltree_parsers.core.numbers import (
+    EITHER_WAY,
     NUMERAL,
     SECONDS_PER,
     decimal_mark,
@@ -55,6 +56,7 @@ class Cells:
     def __init__(self, times: Iterable[tuple[int, str]], options: Options, *, points_are_decimal: bool) -> None:
         numerals = ((line, parts[0]) for line, cell in times if (parts := split_cell(cell)))
         self.mark = decimal_mark(numerals, options.decimal, points_are_decimal=points_are_decimal)
+        self._is_mark_sure = points_are_decimal and self.mark == "."
         self._default_unit = options.unit
         self._step = inf
 
@@ -86,6 +88,22 @@ class Cells:
         if unit:
             raise ParseError(f"{quoted(cell)} is not a number", line)
         return number(plain(text, self.mark, line), line) if text else nan
+
+    def calls(self, cells: list[tuple[int, str]], dump: Dump) -> Floats:
+        """A column of calls, whose cells come with their lines.
+
+        Beside times with decimal commas, `1,200` may be a mean, or a count that was grouped in another locale. It is
+        unknown unless another cell of the column has a fraction that can be nothing else.
+        """
+        calls = np.array([self.count(cell, line) for line, cell in cells])
+        marked = [row for row, (_, cell) in enumerate(cells) if self.mark in cell.strip().rstrip(".")]
+        if marked and not self._is_mark_sure and all(EITHER_WAY.fullmatch(cells[row][1].strip()) for row in marked):
+            calls[marked] = nan
+            dump.notes.append(
+                f"Calls like {quoted(cells[marked[0]][1].strip())} may be thousands or a mean with three decimals, "
+                "so they are unknown; write counts without a mark."
+            )
+        return calls
 
     def _parts(self, cell: str, what: str, line: int) -> tuple[str, str]:
         parts = split_cell(cell)

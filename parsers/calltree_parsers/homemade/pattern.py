@@ -86,7 +86,7 @@ def _dump(rows: list[_Row], groups: set[str], options: Options) -> Dump:
     nodes = nodes_by_level((row.name for row in rows), (row.indent for row in rows), repeat(0))
     dump = Dump(line=rows[0].line, step=cells.step)
     if "calls" in groups:
-        figures["calls"] = np.array([cells.count(row.calls, row.line) for row in rows])
+        figures["calls"] = cells.calls([(row.line, row.calls) for row in rows], dump)
     fill(dump, nodes, figures, options.times, may_overlap="indent" not in groups)
     return dump
 

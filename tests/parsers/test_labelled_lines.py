@@ -328,3 +328,48 @@ def test_whole_numbers_need_a_unit():
 def test_numbered_tests_are_not_added_up(caption):
     text = "".join(f"{caption.format(number)}copy: {time} s\n\n" for number, time in [(0, 2.5), (1, 1.5)])
     assert [tree.total for tree in load_text(text)] == [2.5, 1.5]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ETA: 30 s",
+        "read: 0.5 s, ETA: 30.5 s",
+        "read: 0.5 s, estimated time remaining: 30.5 s",
+        "read: 0.5 s, time limit: 30.5 s",
+        "ETA (total): 30.5 s",
+        "Estimated completion in 30.5 s",
+        "Projected time for 1000 steps: 30.5 s",
+        "Time remaining (est): 30.5 s",
+        "30.5 s left",
+        "WallTimeLimit: 30.5 s",
+        "Estimated:\n  total time: 30.5 s",
+    ],
+)
+def test_forecasts_and_allowances_are_no_timers_wherever_they_stand(line):
+    tree = load_one(f"solve: 1.5 s\n{line}\n")
+    assert {node.name: node.inclusive for node in tree if node.name != "read"} == {"solve": 1.5}
+    assert "left out" in tree.info.notes[-1]
+
+
+def test_work_that_is_named_like_a_forecast_is_a_timer():
+    names = ["projected gradient", "error estimate", "estimate", "estimate error time", "remaining setup"]
+    assert list(times("".join(f"{name}: 0.5 s\n" for name in names))) == names
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_where_captions_part_runs_a_block_of_new_labels_is_a_run_too(place):
+    blocks = [("Plain", "solve", 2.5), ("Blocked", "solve", 1.5)]
+    blocks.insert(place, ("Fused", "solve and write", 0.5))
+    trees = load_text("".join(f"{caption}:\n{label}: {time} s\n" for caption, label, time in blocks))
+    assert [(tree.caption, node.name, tree.total) for tree in trees for node in tree] == blocks
+
+
+@pytest.mark.parametrize(("first", "second"), [("$ ./a", "$ ./b"), ("Run 1:", "Run 2:"), ("Before:", "After:")])
+def test_a_caption_that_names_a_run_begins_one_whatever_its_labels(first, second):
+    trees = load_text(f"{first}\nsolve: 2.5 s\n{second}\nfft: 1.0 s\nTotal time: 1.25 s\n")
+    assert [tree.total for tree in trees] == [2.5, 1.25]
+
+
+def test_sections_with_labels_of_their_own_are_one_report():
+    assert load_one("Setup:\nmesh: 0.5 s\nSolver:\nsweeps: 2.0 s\nTotal time: 3.0 s\n").total == 3

@@ -27,7 +27,7 @@ def set_caption(dump: Dump, above: list[str]) -> None:
     if dump.caption == _shortened(own):
         is_command = bool(own) and own == dump.labels.get("command")
     else:
-        is_command = bool(_COMMAND.search(dump.caption)) or dump.caption in map(_shortened, _prompted(above))
+        is_command = bool(_COMMAND.search(dump.caption)) or dump.caption in map(_shortened, prompted(above))
     if is_command:
         dump.labels["command"] = dump.caption
 
@@ -42,7 +42,7 @@ def caption(above: list[str], own: str) -> str:
     near = lines[:_NEAR]
     candidates = [
         *(_undecorated(line) for line in near if _is_heading(line)),
-        *_prompted(lines),
+        *prompted(lines),
         own,
         *(_undecorated(line) for line in near if not _FIGURE.search(line)),
         *near,
@@ -54,7 +54,7 @@ def heading_in(line: str) -> str:
     """The text of a line that is written as a heading, ends in a colon or is a shell command. Empty for any other."""
     if len(line := line.strip()) > 2 * _LONGEST_CAPTION or not _WORDS.search(line):
         return ""
-    if commands := _prompted([line]):
+    if commands := prompted([line]):
         return commands[0]
     return _undecorated(line) if line.endswith(":") or _is_heading(line) else ""
 
@@ -65,7 +65,7 @@ def _undecorated(line: str) -> str:
     return line[:-1].rpartition(". ")[2] if line.endswith(":") else line
 
 
-def _prompted(lines: list[str]) -> list[str]:
+def prompted(lines: list[str]) -> list[str]:
     return [match[1] for line in lines if (match := _PROMPTED.fullmatch(line.strip()))]
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from calltree_parsers import Damage, Dump, Options, ParseError, Source
 from calltree_parsers.core import limits
-from calltree_parsers.core.captions import heading_in, set_caption
+from calltree_parsers.core.captions import heading_in, prompted, set_caption
 from calltree_parsers.core.errors import DECLARE_IT, NoDumpError
 from calltree_parsers.core.lines import FENCES, Channel, label_rank, likely_channel
 from calltree_parsers.core.nesting import indent_of
@@ -139,31 +139,44 @@ class _Output:
         self._pending = []
 
     def runs(self) -> list[_Block]:
-        """The blocks, joined up to each place where labels come again under a caption: a heading that stands once."""
+        """The blocks, joined up to each place where labels come again under a caption: a heading that stands once.
+
+        That shows that the log's captions part runs. Then each marked one does, whatever the labels below it.
+        """
         outside = Counter(path for block in self.blocks for heading, path in block.timers if not heading)
-        runs: list[_Block] = []
+        captioned = []
         for block in self.blocks:
             once = [heading for heading in reversed(block.headings) if self._uses[heading.text] == 1]
-            block.caption = caption = max(once, key=lambda heading: heading.is_marked, default=None)
+            block.caption = max(once, key=lambda heading: heading.is_marked, default=None)
             # Indented lists are the parts of one run if a line outside them, such as the total, stands once.
             is_part = block.is_indented and (1 in outside.values() or not block.headings[-1].is_marked)
             is_part |= block.is_indented and all(map(NO_WORK.fullmatch, block.labels))  # The heading names the work.
-            if runs and (not caption or is_part or not _starts_again(runs[-1], block, caption)):
+            captioned.append((block, None if is_part else block.caption))
+        marked = (block for block, caption in captioned if caption and caption.is_marked)
+        has_runs = any(count > 1 for count in Counter(label for block in marked for label in block.labels).values())
+        runs: list[_Block] = []
+        for block, caption in captioned:
+            if runs and not (caption and _starts_run(runs[-1], block, caption, has_runs)):
                 runs[-1].absorb(block)
             else:
                 runs.append(block)
         return runs
 
 
-def _starts_again(run: _Block, block: _Block, caption: _Heading) -> bool:
+def _starts_run(run: _Block, block: _Block, caption: _Heading, has_runs: bool) -> bool:
     """A line in the midst of a loop begins no run, unless the output below it repeats that below the last caption."""
     if run.labels.keys().isdisjoint(block.labels):
-        return False
+        return _names_a_run(caption) or (has_runs and caption.is_marked)
     if run.labels == block.labels or not (run.repeats(block.labels) or block.repeats(run.labels)):
         return True
     if not (caption.is_marked and run.caption and run.caption.is_marked):
         return False
     return abs((run.line - run.caption.line.number) - (block.line - caption.line.number)) <= 3
+
+
+def _names_a_run(caption: _Heading) -> bool:
+    is_command = prompted([_with_prompt(caption.line.text)])
+    return bool(is_command or _NUMBERED.fullmatch(caption.text) or caption.text.lower() in ("before", "after"))
 
 
 class _LoopCounterError(Exception):
@@ -331,7 +344,12 @@ def _may_count(unit: str | None, any_number: bool, line: str) -> bool:
 def _heading_in(line: str) -> str:
     if _CASE.fullmatch(line.strip()):
         return line.strip().removesuffix(":")
-    return heading_in(re.sub(r"^[#%>] \./", "$ ./", line))  # Before a program's path, any of these is a prompt.
+    return heading_in(_with_prompt(line))
+
+
+def _with_prompt(line: str) -> str:
+    """Before a program's path, any of these signs is a prompt."""
+    return re.sub(r"^[#%>] \./", "$ ./", line)
 
 
 def _is_title(line: str) -> bool:

@@ -24,10 +24,14 @@ _WALL = re.compile(
     r"(?:time )?(?:elapsed|wall|real)(?:[ _(-]*(?:wall|clock\)?|real|time|h:mm:ss or m:ss\)))*", re.IGNORECASE
 )
 _CUMULATIVE = re.compile(r"cumul|so far|\bsince\b|(?-i:ExecutionTime|ClockTime)", re.IGNORECASE)
-_SETTING = re.compile(
-    r"\b(?:eta|remaining|time (?:left|limit|stamp)|timer (?:unit|resolution))$"
-    r"|(?:remaining|estimated|expected|simulated).*time|^(?:t|dt|delta ?t|timestamp)$|step size$"
+_NOT_SPENT = re.compile(
+    r"\b(?:est|estimated|expected|projected|predicted|extrapolated|remaining|simulated)\b"
+    r".*(?:time|duration|total$|completion|finish)"
+    r"|(?:time|duration) ?(?:left|remaining|to (?:go|completion|finish)|limit|budget|estimate)\b"
+    r"|^eta\b|\bremaining$|^(?:estimated|projected|predicted|left|deadline|time ?out)$"
 )
+"""The label or heading of a forecast or an allowance. `projected gradient` and `error estimate` are work."""
+_SETTING = re.compile(r"\b(?:eta|time ?stamp|timer (?:unit|resolution))$|^(?:t|dt|delta ?t)$|step size$")
 _SETTING_OR_TIMER = re.compile(
     r"\b(?:time ?out|limit|interval|period|tolerance|dt|time ?step)$"
     r"|\b(?:start|end|stop|final|initial|current|physical|model|max) ?time$|\btime (?:start|end|stop|final)$"
@@ -57,7 +61,12 @@ Timers = dict[tuple[str, tuple[Name, ...]], Timer]
 
 def dump_of(timers: Timers, options: Options) -> Dump:
     settings = _settings(list(timers.values()))
-    timers = {key: timer for key, timer in timers.items() if timer.first.label not in settings}
+    left_out = {
+        key: timer.first.label
+        for key, timer in timers.items()
+        if timer.first.label in settings or _is_not_spent(timer.first.label) or _is_not_spent(key[0])
+    }
+    timers = {key: timer for key, timer in timers.items() if key not in left_out}
     if not timers:
         return Dump()
     dump = Dump(line=min(timer.line for timer in timers.values()), step=min(timer.step for timer in timers.values()))
@@ -93,8 +102,8 @@ def dump_of(timers: Timers, options: Options) -> Dump:
     if clocks:
         labels = _listed([timers[key].first.label for key in clocks])
         dump.notes.append(f"Read as a running clock, of which the last value counts: {labels} (see --loop).")
-    if settings:
-        dump.notes.append(f"Taken as settings or estimates, and left out: {_listed(settings)}.")
+    if left_out:
+        dump.notes.append(f"Taken as settings or estimates, and left out: {_listed(list(left_out.values()))}.")
     if not all(timer.first.has_unit for timer in timers.values()):
         dump.notes.append("Times without a unit are taken as seconds; --unit gives another.")
     return dump
@@ -121,6 +130,12 @@ def _settings(timers: list[Timer]) -> list[str]:
 
     pairs = zip(timers, words, strict=True)
     return [timer.first.label for timer, label in pairs if not timer.first.is_event and is_setting(timer, label)]
+
+
+def _is_not_spent(text: str) -> bool:
+    """`timeLeft`, `TIME_LEFT` and `Time (left)` have the same words."""
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
+    return bool(_NOT_SPENT.search(" ".join(words).lower()))
 
 
 def _grows(timer: Timer) -> bool:

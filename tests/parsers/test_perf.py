@@ -187,3 +187,10 @@ def test_shares_with_children_are_added_only_where_they_cannot_overlap():
 def test_the_columns_of_a_report_in_another_order():
     tree = load_one("# Overhead  Children  Symbol    Samples\n    40.00%   100.00%  [.] main       4\n")
     assert figures(tree, "inclusive", "exclusive") == {"main": (100, 40)}
+
+
+def test_periods_of_no_named_event_are_added_only_on_request():
+    text = "".join(f"app 78 12.00000{n}:     250000 \n\t 12ab add\n\t 13cd main\n\n" for n in range(2))
+    refuses(text, "line 1: .*do not name their event.*--format perf")
+    tree = load_one(text, format="perf")
+    assert (tree.unit, own(tree)) == ("counts", {"app/main/add": 500_000})

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from calltree_parsers import Dump, Lines, Options
+from calltree_parsers import Dump, Lines, Options, ParseError
 from calltree_parsers.core import limits
 from calltree_parsers.core.errors import quoted
 from calltree_parsers.core.lines import FENCES
@@ -39,7 +39,10 @@ _ENDS = (*FENCES, "#", "$ ")
 _PERIOD_WIDTH = 10
 _LINES_TO_JUDGE = 8
 _STRAY_LINES = 6
-_UNNAMED_EVENT = "The samples do not name their event. If several were recorded, they are added up; print `-F +event`."
+_UNNAMED_EVENT = (
+    "these samples do not name their event, so their periods have no known unit and may be of several events; "
+    "add `event` to the fields of `perf script -F`, or pass --format perf if only one event was recorded"
+)
 _COMMAND_LINE = re.compile(r"# cmdline : (.+)")
 
 
@@ -227,6 +230,11 @@ class _Samples:
             raise _IrregularError
         return self._names[symbol]
 
+    @property
+    def lacks_event(self) -> bool:
+        """Whether some period is of no named event."""
+        return any(each and has_period and not event for (event, has_period, _), each in self._weights.items())
+
     def dump(self) -> Dump | None:
         """The tree, with each command as a root. The first clock leads, or else the first event."""
         weights = {key: each for key, each in self._weights.items() if each}
@@ -250,8 +258,6 @@ class _Samples:
             measure = measure_of(plain[number] if is_told_apart else event, has_period=has_period, leads=not number)
             own = np.bincount(rows[event_of == number], amounts[event_of == number], len(dump))
             dump.figures[measure.declare(dump, leads=not number) + "exclusive"] = measure.converted(own)
-        if ("", True) in events:
-            dump.notes.append(_UNNAMED_EVENT)
         dump.root_is_title = has_commands and (dump.parents < 0).sum() == 1
         dump.caption = ", ".join(event for event, _ in events if event)
         if threads := self._threads - {""}:
@@ -270,6 +276,8 @@ def parse(lines: Lines, options: Options) -> list[Dump]:
     _read_samples(lines, samples, signs)
     if not (dump := samples.dump()):
         raise lines.error("this perf script is cut off inside its first sample")
+    if samples.lacks_event and not options.format:
+        raise ParseError(_UNNAMED_EVENT, first_line)
     dump.line, dump.damage = first_line, signs.damage
     dump.notes += signs.notes
     if command := _COMMAND_LINE.search(comments):

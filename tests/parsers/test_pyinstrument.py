@@ -75,3 +75,11 @@ def test_a_session_has_every_sample():
 def test_a_branch_left_open_inside_hidden_frames_is_no_cut():
     rows = "1.000 a  a.py:1\n├─ 0.600 b  a.py:2\n│  ├─ 0.100 c  a.py:3\n└─ 0.400 d  a.py:4\n"
     assert not load_one(BANNER + rows).partial
+
+
+def test_a_self_row_keeps_dropped_frames_out_of_the_exclusive_time():
+    text = BANNER + "1.000 a  a.py:1\n├─ 0.300 b  a.py:2\n├─ 0.100 [self]  a.py\n└─ 0.050 [self]  a.py\n"
+    children = [{"function": name, "time": time} for name, time in [("b", 0.3), ("[self]", 0.1), ("[self]", 0.05)]]
+    report = json.dumps({"duration": 1.0, "root_frame": {"function": "a", "time": 1.0, "children": children}})
+    for tree in (load_one(text), load_one(report)):
+        assert (tree.total, own(tree)) == (1, {"a": 0.15, "a/b": 0.3, "a/[hidden]": 0.55})

@@ -6,7 +6,7 @@ import numpy as np
 from calltree_parsers import Dump, Options, ParseError, Source
 from calltree_parsers.core import limits
 from calltree_parsers.core.json_values import shaped
-from calltree_parsers.profilers.pyinstrument_text import OWN_TIME
+from calltree_parsers.profilers.pyinstrument_text import OWN_TIME, add_hidden
 from calltree_parsers.profilers.samples import Cache, Numbering, tree_of_stacks
 
 _PLACE_MARK, _FACT_MARK = "\x00", "\x01"
@@ -44,12 +44,17 @@ def read(source: Source, options: Options) -> list[Dump]:
 
 def _report(root: object) -> Dump:
     dump, pending = Dump(hides_rows=True, step=1e-6), [(root, -1)]
+    own: list[float] = []
     while pending:
         value, parent = pending.pop()
         frame = shaped(value, _Frame, "pyinstrument frame")
         if frame.function != OWN_TIME or parent < 0:
             row = dump.add(_name(frame.function, frame.class_name), parent, inclusive=frame.time)
             pending += [(child, row) for child in reversed(frame.children)]
+            own.append(0.0)
+        else:
+            own[parent] += frame.time
+    add_hidden(dump, np.array(own))
     return dump
 
 

@@ -14,12 +14,13 @@ import numpy as np
 
 from calltree_parsers import Dump, Lines, Options, Track
 from calltree_parsers.core.columns import Cells, Column, Columns, mapped, numbers, texts, widths
-from calltree_parsers.core.nesting import Ints, last_branch, parents_by_indent
+from calltree_parsers.core.nesting import Floats, Ints, last_branch, less_children, parents_by_indent
 from calltree_parsers.core.numbers import last_place
 from calltree_parsers.core.table_body import TableBody, no_rows
 
 OWN_TIME = "[self]"
 """A made-up child that holds its parent's own time."""
+_HIDDEN = "[hidden]"
 
 _BANNER = re.compile(r"Recorded: .{1,20} Samples:|pyinstrument \.{10}")
 _DURATION = re.compile(r"Duration: (\d{1,12}\.\d{1,9})")
@@ -69,15 +70,15 @@ def parse(lines: Lines, options: Options) -> list[Dump]:
     rows = _Rows(*Columns(lines, _ROW, _columns).read(body))
     if not len(rows.name):
         raise no_rows("pyinstrument", lines)
+    dump.step = last_place(rows.amount[0])
     if any(rows.branch) or np.ptp(rows.column) or len(rows.name) == 1:
         _fill_tree(dump, rows, lines)
     else:
         _fill_flat(dump, rows)
-    dump.step = last_place(rows.amount[0])
     if rows.percent_sign[0]:
         dump.unit, dump.wall = "%", None
     if hidden:
-        dump.notes.append("The time of hidden frames counts as their caller's own; --show-all or JSON has them.")
+        dump.notes.append("Without a `[hidden]` row, hidden frames count as their caller's own time; see --show-all.")
     return [dump]
 
 
@@ -106,8 +107,19 @@ def _fill_tree(dump: Dump, rows: _Rows, lines: Lines) -> None:
     if any(rows.branch[row].startswith(("├", "-")) for row in last_branch(parents)):
         dump.cut_off(lines.number)
     kept = np.append(True, rows.name[1:] != OWN_TIME)
+    amounts = numbers(rows.amount.tolist())
     dump.names, dump.parents = rows.name[kept].tolist(), parents_by_indent(rows.column[kept])
-    dump.figures["inclusive"] = numbers(rows.amount[kept].tolist())
+    dump.figures["inclusive"] = amounts[kept]
+    add_hidden(dump, np.bincount(parents[~kept], amounts[~kept], len(kept))[kept])
+
+
+def add_hidden(dump: Dump, own: Floats) -> None:
+    """Where `[self]` gives a frame's `own` time, what else its children lack is in frames that the report left out."""
+    rest, slack = less_children(dump, dump.parents, dump.figures["inclusive"])
+    owners = np.flatnonzero((own > 0) & (rest - own > slack + dump.step))
+    dump.names += [_HIDDEN] * len(owners)
+    dump.parents, dump.track_ids = np.append(dump.parents, owners), []
+    dump.figures["inclusive"] = np.append(dump.figures["inclusive"], (rest - own)[owners])
 
 
 def _fill_flat(dump: Dump, rows: _Rows) -> None:

@@ -13,6 +13,26 @@ def table(*rows, header="Called  Recurse     Wall      max      min"):
     return "\n".join(["Stats for thread 0:", f"        {header}", *rows, "", "Overhead sum = 0", ""])
 
 
+SHARED = table(
+    "  run  1  -  9.000 9.000 9.000",
+    "    init  1  -  1.000 1.000 1.000",
+    "    step  2  -  5.000 3.000 2.000",
+    "*     halo  4  -  2.000 0.500 0.500",
+    "        pack  4  -  0.500 0.250 0.250",
+    "    write  1  -  2.000 2.000 2.000",
+)
+PARENTS = """
+Multiple parent info for thread 0:
+Columns are count and name for the listed child
+
+       1 init
+ 3.0e+00 step
+       4   halo
+
+Total GPTL memory usage = 1 KB
+"""
+
+
 def test_each_thread_is_a_track():
     tree = load_one(THREADS)
     assert [(track.name, track.total) for track in tree.tracks] == [("thread 0", 5.25), ("thread 1", 1.9)]
@@ -53,6 +73,7 @@ def test_a_timer_that_is_printed_under_each_parent_counts_once():
     shared = ["*   halo  4  -  2.000 0.500 0.500", "      pack  4  -  1.000 0.250 0.250"]
     tree = load_one(table("  init  1  -  1.000 1.000 1.000", *shared, "  step  1  -  5.000 5.000 5.000", *shared))
     assert list(figures(tree)) == ["init", "step", "step/halo", "step/halo/pack"]
+    assert [node.exclusive for node in tree] == [None, None, 1, 1]
 
 
 @pytest.mark.parametrize(("margin", "total", "exclusive"), [("", None, None), ("  ", 5, 3)])
@@ -111,3 +132,29 @@ def test_a_timer_that_the_summary_could_not_print_is_open_and_has_no_time():
     tree = load_one(SUMMARY.replace("\nrun ", "\nall of it NOT PRINTED: timer is currently ON for 4 threads\nrun "))
     assert figures(tree, "inclusive", "marks")["all of it"] == (None, ("open",))
     assert tree["run"].inclusive == 5
+
+
+@pytest.mark.parametrize("flag", "*!")
+def test_the_parents_of_a_shared_timer_have_no_exclusive_time(flag):
+    tree = load_one(SHARED.replace("*", flag) + PARENTS)
+    own = {"run": 1, "init": None, "step": None, "halo": 1.5, "pack": 0.5, "write": 2}
+    assert ({node.name: node.exclusive for node in tree}, tree.total) == (own, 9)
+
+
+def test_a_call_from_outside_all_timers_is_no_parent():
+    tree = load_one(SHARED + PARENTS.replace("init", "GPTL_ROOT"))
+    assert [node.name for node in tree if node.exclusive is None] == ["step"]
+
+
+@pytest.mark.parametrize(
+    "parents", ["", up_to(PARENTS, "step\n"), PARENTS.replace("init", "a long name"), PARENTS.replace("d 0", "d 1")]
+)
+def test_where_the_parents_are_not_listed_any_timer_may_be_one(parents):
+    tree = load_one(SHARED + parents)
+    assert ({node.exclusive for node in tree}, tree.total) == ({None}, 9)
+
+
+def test_parents_are_those_of_one_thread_and_process():
+    tree = load_one(THREADS)
+    assert (tree["run"].exclusive, tree["flux"].exclusive) == (None, 1.9)
+    assert [tree["run"].exclusive for tree in load_text(SHARED + SHARED + PARENTS)] == [None, 1]

@@ -33,12 +33,19 @@ _AFTER_TABLE = re.compile(
 _OVERHEAD = re.compile(r"Overhead sum(.*seconds)?")
 _TOTAL_CALLS = re.compile(r"Total calls *+= *+(?:(\d{1,18})$)?")
 _PROCESS = re.compile(r"\* PROCESS ++(\d{1,9})")
+_PARENTS_TITLE = re.compile(r"Multiple parent info for thread (\d{1,9}):")
+_PARENTS_LEGEND = re.compile(r" *+(?:Columns are count|Rows are each parent|Count next to)")
+_PARENTS_ROW = re.compile(rf" *+{_COUNT} (?P<is_child>  )?(?P<name>\S.*)")
+_NO_TIMERS = {"GPTL_ROOT", "ORPHAN"}
 _EXACT_CALLS = 1e6
 """From here on, counts are printed rounded."""
 _LONGEST_PREAMBLE = 150
 _SHARED = (
     "GPTL keeps one total for a timer with several parents. It stands under one of them, "
-    "and is part of the exclusive time of the others."
+    "and the exclusive time of each is unknown."
+)
+_UNLISTED = (
+    "A timer has several parents, and no `Multiple parent info` says which. So exclusive time is unknown in its thread."
 )
 _IMPERFECT = "GPTL printed these timers without their nesting, so exclusive time is unknown."
 
@@ -62,6 +69,13 @@ class _Rows(NamedTuple):
         return list(zip(*(column[rows].tolist() for column in self[1:]), strict=True))
 
 
+class _Thread(NamedTuple):
+    rows: range
+    """Its rows in the dump."""
+    parents: dict[str, set[str]]
+    """For each timer with several parents, those that are known."""
+
+
 def parse(lines: Lines, options: Options) -> list[Dump]:
     first = next(lines)
     title = _TITLE.search(first)
@@ -76,25 +90,36 @@ def parse(lines: Lines, options: Options) -> list[Dump]:
         dump.labels["rank"] = str(int(process[1]))
     imperfect = any("IMPERFECT NESTING" in line for line in preamble)
     thread = int(title[1]) if title else 0
+    threads: dict[int, _Thread] = {}
     while True:
-        _read_thread(lines, dump, thread, indent_of(first) if title else None, imperfect)
+        start = len(dump)
+        parents = _read_thread(lines, dump, thread, indent_of(first) if title else None, imperfect)
+        if parents is not None:
+            threads[thread] = _Thread(range(start, len(dump)), parents)
         following = _TITLE.search(lines.peek())
         if not following or int(following[1]) <= thread:
             break
         lines.filled()
         thread = int(following[1])
+    if threads:
+        _read_parents(lines.copy(keeps_tabs=False), threads, len(dump))
+    for each in threads.values():
+        _blank_parents(dump, each)
     dump.notes = list(dict.fromkeys(dump.notes))
     return [dump] if len(dump) else []
 
 
-def _read_thread(lines: Lines, dump: Dump, thread: int, margin: int | None, imperfect: bool) -> None:
+def _read_thread(
+    lines: Lines, dump: Dump, thread: int, margin: int | None, imperfect: bool
+) -> dict[str, set[str]] | None:
+    """Add a thread's table. If it is nested and has flags, return the parents that it shows of each `*` timer."""
     line = lines.filled()
     header = _HEADER.match(line)
     if not (header and header["wall"]):
         if lines.peek():
             raise lines.error("this GPTL table has no Wall, max and min columns; turn the GPTLwall option on")
         dump.cut_off(lines.number)
-        return
+        return None
     if header["on"]:  # The fork in CESM and E3SM prints single-precision numbers with six decimals.
         dump.step, dump.digits = 1e-6, 7
     row = _row_pattern(header)
@@ -106,14 +131,16 @@ def _read_thread(lines: Lines, dump: Dump, thread: int, margin: int | None, impe
     first = len(dump)
     note = _IMPERFECT if imperfect else _why_flat(rows, line, margin)
     dump.tracks.append(Track(f"thread {thread}", overlapping=bool(note)))
+    parents = None
     if note:
         dump.notes.append(note)
         every = np.arange(len(rows.name))
         distinct = np.array(list(dict(zip(rows.records(every), every, strict=True)).values()), np.intp)
         _add(dump, rows.take(distinct), np.full(len(distinct), -1))
     else:
-        _add_nested(dump, rows)
+        parents = _add_nested(dump, rows)
     _read_footer(lines, dump, dump.figures.get("calls", [])[first:])
+    return parents if any(rows.flag) else None
 
 
 def _why_flat(rows: _Rows, header: str, margin: int | None) -> str | None:
@@ -141,7 +168,7 @@ def _columns(leads: Cells, flags: Cells, names: Cells, on: Cells, *figures: Cell
     return [widths(leads), texts(map(unquote, names)), flag, running, *amounts]
 
 
-def _add_nested(dump: Dump, rows: _Rows) -> None:
+def _add_nested(dump: Dump, rows: _Rows) -> dict[str, set[str]]:
     """The print method `full_tree` repeats a timer's totals under each parent. Only the longest parent keeps them."""
     # A level is two blanks. Taking off a launcher's prefix may take one blank from unflagged rows, so round up.
     parents = parents_by_indent((rows.indent + 1) // 2)
@@ -155,7 +182,44 @@ def _add_nested(dump: Dump, rows: _Rows) -> None:
     dropped[flagged] = [homes[record][1] != place[1] for record, place in zip(records, places, strict=True)]
     dropped |= without_rows(parents, ~dropped) >= 0  # So are the rows below a repeat.
     _add(dump, rows.take(~dropped), without_rows(parents, dropped)[~dropped])
-    if (rows.flag == "*").any():
+    shown: dict[str, set[str]] = {}
+    for row, (_, parent) in zip(flagged.tolist(), places, strict=True):
+        if rows.flag[row] == "*":
+            shown.setdefault(rows.name[row], set()).add(parent or "GPTL_ROOT")
+    return shown
+
+
+def _read_parents(lines: Lines, threads: dict[int, _Thread], rows: int) -> None:
+    """`Multiple parent info` has a timer's parents and then, indented, the timer, even if its `!` hides a `*`.
+
+    Before it, each row may come again by timer, with a sum and a blank line, and once more with its long name.
+    """
+    title = lines.seek(_PARENTS_TITLE, 4 * rows + _LONGEST_PREAMBLE, stop=_TITLE)
+    if not title:
+        return
+    thread, parents = int(title[1]), set[str]()
+    for line in filter(None, lines):
+        if title := _PARENTS_TITLE.search(line):
+            thread, parents = int(title[1]), set()
+        elif not (row := _PARENTS_ROW.fullmatch(line)):
+            if not _PARENTS_LEGEND.match(line):
+                return
+        elif not row["is_child"]:
+            parents.add(unquote(row["name"]))
+        elif thread in threads:
+            threads[thread].parents.setdefault(unquote(row["name"]), set()).update(parents)
+            parents = set()
+
+
+def _blank_parents(dump: Dump, thread: _Thread) -> None:
+    """The parent that a shared timer stands under would have too little time of its own, and the others too much."""
+    parents = set[str]().union(*thread.parents.values()) - _NO_TIMERS
+    names = {dump.names[row] for row in thread.rows}
+    if not parents <= names or any(len(each) < 2 for each in thread.parents.values()):
+        dump.unknown_exclusive += thread.rows
+        dump.notes.append(_UNLISTED)
+    elif thread.parents:
+        dump.unknown_exclusive += [row for row in thread.rows if dump.names[row] in parents]
         dump.notes.append(_SHARED)
 
 

@@ -17,6 +17,7 @@ from calltree.keywords import check_keywords
 from calltree.loading.labels import labelled, matching_sources
 from calltree.loading.reading import STDIN, read_file
 from calltree.loading.sources import Sources, listing
+from calltree.loading.stages import by_itself, with_stages
 from calltree.loading.strays import Contents, RunFiles
 from calltree.model.identity import identity, paired
 from calltree.model.info import Info
@@ -66,7 +67,7 @@ def load(source: PathLike | Sequence[PathLike], **options: Unpack[LoadOptions]) 
 def load_all(source: PathLike | Sequence[PathLike], **options: Unpack[LoadOptions]) -> list[Tree]:
     """Every tree in a file, folder or glob, or in a list of them. The format is found from the content."""
     sources = parse_sources(source)
-    by_file = (trees for _, trees in read_files(sources, **options))
+    by_file = (trees for _, trees in read_files(sources, every=True, **options))
     if options.get("ranks"):
         return merged_ranks(by_file, sources[0].text)
     return [tree for trees in by_file for tree in trees]
@@ -157,9 +158,11 @@ def _rank_of(tree: Tree) -> str | None:
     return tree.info.labels.get("rank", tree.info.labels.get("line_tag"))
 
 
-def read_files(sources: Sequence[Sources], **options: Unpack[LoadOptions]) -> Iterator[tuple[int, list[Tree]]]:
+def read_files(
+    sources: Sequence[Sources], *, every: bool = False, **options: Unpack[LoadOptions]
+) -> Iterator[tuple[int, list[Tree]]]:
     """File by file, the index of its source and the trees that this picks. A broken dump among those is an error."""
-    for index, dumps in read_dumps(sources, **options):
+    for index, dumps in read_dumps(sources, every=every, **options):
         for dump in dumps:
             if isinstance(dump, InputError):
                 raise dump
@@ -167,9 +170,12 @@ def read_files(sources: Sequence[Sources], **options: Unpack[LoadOptions]) -> It
 
 
 def read_dumps(
-    sources: Sequence[Sources], **options: Unpack[LoadOptions]
+    sources: Sequence[Sources], *, every: bool = False, **options: Unpack[LoadOptions]
 ) -> Iterator[tuple[int, list[Tree | InputError]]]:
-    """As `read_files`, with errors for broken dumps and killed runs. A folder's last run has a note on its strays."""
+    """As `read_files`, with errors for broken dumps and killed runs. A folder's last run has a note on its strays.
+
+    A table that a later one includes is no run, so it is left out unless it is picked or `every` dump is wanted.
+    """
     sources = matching_sources(sources, options.get("params"))
     samples = [_sample(source) for source in sources]
     reader = _Reader(
@@ -190,7 +196,12 @@ def read_dumps(
                 continue
             if held:
                 yield index, held
-            held = [_taken(path, dump, options) for dump in source.picked(path, contents)]
+            dumps, last_stages = with_stages(contents)
+            if source.pick not in (None, "all"):
+                dumps = list(map(by_itself, source.picked(path, dumps)))
+            elif not (every or options.get("ranks")):
+                dumps = last_stages
+            held = [_taken(path, dump, options) for dump in dumps]
         if strays:
             note = f"Skipped in {source.text}: {', '.join(strays)}."
             warnings.warn(note, CalltreeWarning, stacklevel=2)

@@ -133,14 +133,3 @@ def test_a_cut_keeps_the_whole_rows(text, rows):
 )
 def test_refusals(text, cause):
     refuses(text, cause)
-
-
-@pytest.mark.parametrize(
-    ("later", "grows"),
-    [("6  0.5  3", True), ("2  0.6  1.2", False), ("6  0.1  0.6", False)],
-    ids=["on", "again", "reset"],
-)
-def test_tables_that_include_the_one_before_say_so(later, grows):
-    table = "[MPI_MAX] Summary of timings |  reps  wall avg  wall tot\n" + "-" * 56 + "\nSolve   |  {}\n\n"
-    trees = load_text(table.format("2  0.5  1") + table.format(later))
-    assert ["only grow" in "".join(tree.info.notes) for tree in trees] == [grows, grows]

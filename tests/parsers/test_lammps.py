@@ -107,3 +107,14 @@ def test_a_job_that_was_killed_in_a_later_run_is_partial(ending):
         assert not any(tree.partial for tree in load_text(text))
     else:
         assert load_partial(text).total == 10
+
+
+@pytest.mark.parametrize("place", ["before", "after"])
+def test_a_log_whose_time_is_mostly_in_no_dump_is_partial_unless_a_run_is_picked(tmp_path, place):
+    bare = "Loop time of 6 on 8 procs for 50 steps with 4000 atoms\n\n" * 2
+    text = bare + FIRST_RUN if place == "before" else FIRST_RUN + bare
+    assert "took most of this log's time" in load_partial(text).info.damage[0]
+    assert not any(tree.partial for tree in load_text(text + FIRST_RUN))
+    (path := tmp_path / "log.lammps").write_text(text)
+    picked = calltree.load(f"{path}:1")
+    assert (picked.total, picked.partial) == (10, False)

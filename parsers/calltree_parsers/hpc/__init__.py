@@ -28,6 +28,10 @@ _TITLES = {
 }
 _row = partial(built_in, __name__, _TITLES)
 _declared = partial(declared, Path(__file__).parent, _TITLES)
+LAMMPS_MOSTLY_UNREAD = (
+    "runs without a breakdown, as with `post no`, took most of this log's time and are in no dump; "
+    "pick one run as FILE:1, or run with `post yes`"
+)
 LAMMPS_RUN_START = "Per MPI rank memory allocation"
 PETSC_EVENT = r"\d\.\d +\d\.\d{4}e[-+]\d\d *\d+\.\d +\d\.\d\de[-+]\d\d"
 """The ratio of the count, the time with its ratio, and the flop."""
@@ -92,9 +96,8 @@ FORMATS = (
         "dealii",
         r"\| Total (?:wallclock|CPU|CPU/wall) time elapsed|\| Section +\| no\. calls \|",
         r"\. running with \d+ MPI process",
-        reader=f"{__name__}.cumulative",
     ),
-    _declared("dolfinx", r"Summary of timings(?: \(s\))? *\|", reader=f"{__name__}.cumulative"),
+    _declared("dolfinx", r"Summary of timings(?: \(s\))? *\|"),
     _row("log", "gromacs", "gromacs", "R E A L +C Y C L E +A N D", "(?:Computing|Activity): +(?:Num +Num|Nodes) "),
     _row("log", "openfoam", "openfoam", r"object +profiling *;|\btrigger0(?: *\{)? *$"),
     _row("log", "petsc", "petsc_xml", "<petscroot>|<timertree[ >]"),

@@ -1,15 +1,21 @@
 """What lammps.toml cannot declare: runs without a breakdown or an end, and waiting that was counted twice."""
 
+import re
+
 import numpy as np
 
 from calltree_parsers import Damage, Dump, Format, Lines, Options
 from calltree_parsers.core.nesting import rounding
+from calltree_parsers.core.numbers import NUMBER
 from calltree_parsers.declared import table
 from calltree_parsers.declared.assembly import DOES_NOT_ADD_UP
-from calltree_parsers.hpc import LAMMPS_RUN_START
+from calltree_parsers.hpc import LAMMPS_MOSTLY_UNREAD, LAMMPS_RUN_START
 
 _UNFINISHED = "a further run begins here and never ends, so the job was killed or is still running"
+_OF_THE_LOG = (_UNFINISHED, LAMMPS_MOSTLY_UNREAD)
+"""What the last dump so far says of its log, until later runs change that."""
 _UNREAD_RUNS = "The log also has runs without a breakdown, as with `post no`. Their time is in no dump."
+_LOOP_TIME = re.compile(rf"Loop time of ++({NUMBER})")
 
 
 class Parser(table.Parser):
@@ -19,21 +25,31 @@ class Parser(table.Parser):
         self._untold: list[Dump] = []
         """The dumps that do not yet have the note on unread runs."""
         self._last: Dump | None = None
+        self._read_time = self._unread_time = 0.0
 
     def parse(self, lines: Lines, options: Options) -> list[Dump]:
         if self._last:
-            self._last.damage = [each for each in self._last.damage if each.cause != _UNFINISHED]
+            self._last.damage = [each for each in self._last.damage if each.cause not in _OF_THE_LOG]
+        dumps = self._parse(lines, options)
+        if self._last and self._unread_time > self._read_time:
+            self._last.damage.append(Damage(LAMMPS_MOSTLY_UNREAD))
+        return dumps
+
+    def _parse(self, lines: Lines, options: Options) -> list[Dump]:
         if LAMMPS_RUN_START in lines.peek():
             if self._last:
                 self._last.damage.append(Damage(_UNFINISHED, lines.number + 1))
             return []
-        ends_a_run = "Loop time of" in lines.peek()
+        loop = _LOOP_TIME.search(lines.peek())
         dumps = super().parse(lines, options)
         for dump in dumps:
             _take_sync_out_of_other(dump)
             self._last = dump
+            self._read_time += dump.tracks[0].total or 0.0
         self._untold += dumps
-        self._has_unread_runs |= ends_a_run and not dumps
+        if loop and not dumps:
+            self._has_unread_runs = True
+            self._unread_time += float(loop[1])
         while self._has_unread_runs and self._untold:
             self._untold.pop().notes.append(_UNREAD_RUNS)
         return dumps

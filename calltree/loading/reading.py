@@ -10,11 +10,8 @@ from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from calltree.errors import CalltreeError, InputError
 from calltree.model.build import build_runs
-from calltree.model.forest import Bools
 from calltree.model.info import Info, Track
 from calltree.model.metrics import Metric
 from calltree.model.runset import RunSet
@@ -103,7 +100,7 @@ def _runs_of(dump: Dump) -> RunSet:
     ]
     shared: dict[str, Any] = {each.name: getattr(dump, each.name) for each in fields(Info) if hasattr(dump, each.name)}
     shared |= {"metrics": (lead, *further), "notes": tuple(dump.notes), "damage": tuple(map(str, dump.damage))}
-    runs = build_runs(
+    return build_runs(
         dump.names,
         dump.parents,
         dump.figures,
@@ -116,20 +113,6 @@ def _runs_of(dump: Dump) -> RunSet:
         exact_flat=None if dump.exact_flat is None else _runs_of(dump.exact_flat),
         complete=dump.complete,
     )
-    if not dump.unknown_exclusive:
-        return runs
-    exclusive = np.where(_nodes_of(dump, dump.unknown_exclusive), np.nan, runs.figures["exclusive"])
-    return replace(runs, figures={**runs.figures, "exclusive": exclusive})
-
-
-def _nodes_of(dump: Dump, rows: Sequence[int]) -> Bools:
-    """Which nodes these rows became. Building merges and orders rows, and does the same to a count of them."""
-    count = {"calls": np.bincount(rows, minlength=len(dump))}
-    tracks = [Track(track.name) for track in dump.tracks]
-    counted = build_runs(
-        dump.names, dump.parents, count, [Info()], name_ids=dump.name_ids, track_ids=dump.track_ids, tracks=tracks
-    )
-    return counted.figures["calls"] > 0
 
 
 def _trees(source: Source, options: Options) -> Sequence[Tree | ParseError]:

@@ -28,7 +28,7 @@ class Mark(IntFlag):
     OPEN = 2
     """The timer was still running."""
     ESTIMATE = 4
-    """The path was inferred from a call graph."""
+    """How time divides among callers is not known, so the path or its own time is inferred."""
     FOLDED = 8
     """The row stands for several that are not shown."""
     MOVED = 16

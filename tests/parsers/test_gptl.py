@@ -33,6 +33,10 @@ Total GPTL memory usage = 1 KB
 """
 
 
+def estimates(tree):
+    return [node.name for node in tree if "estimate" in node.marks]
+
+
 def test_each_thread_is_a_track():
     tree = load_one(THREADS)
     assert [(track.name, track.total) for track in tree.tracks] == [("thread 0", 5.25), ("thread 1", 1.9)]
@@ -46,7 +50,7 @@ def test_each_thread_is_a_track():
         "output": (2, 0.25, 0.1, 0.15),
         "flux": (500, 1.9, 0.003, 0.005),
     }
-    assert tree["output"].marks == ("open",)
+    assert "open" in tree["output"].marks
     assert "several parents" in tree.info.notes[0]
 
 
@@ -73,7 +77,7 @@ def test_a_timer_that_is_printed_under_each_parent_counts_once():
     shared = ["*   halo  4  -  2.000 0.500 0.500", "      pack  4  -  1.000 0.250 0.250"]
     tree = load_one(table("  init  1  -  1.000 1.000 1.000", *shared, "  step  1  -  5.000 5.000 5.000", *shared))
     assert list(figures(tree)) == ["init", "step", "step/halo", "step/halo/pack"]
-    assert [node.exclusive for node in tree] == [None, None, 1, 1]
+    assert estimates(tree) == ["init", "step", "halo"]
 
 
 @pytest.mark.parametrize(("margin", "total", "exclusive"), [("", None, None), ("  ", 5, 3)])
@@ -135,15 +139,21 @@ def test_a_timer_that_the_summary_could_not_print_is_open_and_has_no_time():
 
 
 @pytest.mark.parametrize("flag", "*!")
-def test_the_parents_of_a_shared_timer_have_no_exclusive_time(flag):
+def test_a_shared_timer_and_its_parents_are_estimates(flag):
     tree = load_one(SHARED.replace("*", flag) + PARENTS)
-    own = {"run": 1, "init": None, "step": None, "halo": 1.5, "pack": 0.5, "write": 2}
-    assert ({node.name: node.exclusive for node in tree}, tree.total) == (own, 9)
+    assert (estimates(tree), tree.total) == (["init", "step", "halo"], 9)
+
+
+def test_a_diff_still_names_a_cause_beneath_a_shared_timers_parent():
+    slower = SHARED.replace("9.000 9.000 9.000", "10.000 10.000 10.000").replace("5.000 3", "6.000 4")
+    slower = slower.replace("2.000 0.500", "3.000 1.500").replace("0.500 0.250", "1.500 1.250")
+    changes = calltree.diff(load_one(SHARED + PARENTS), load_one(slower + PARENTS)).to_dataframe()
+    assert changes.query("delta_exclusive_s != 0").name.tolist() == ["pack"]
 
 
 def test_a_call_from_outside_all_timers_is_no_parent():
     tree = load_one(SHARED + PARENTS.replace("init", "GPTL_ROOT"))
-    assert [node.name for node in tree if node.exclusive is None] == ["step"]
+    assert estimates(tree) == ["step", "halo"]
 
 
 @pytest.mark.parametrize(
@@ -151,10 +161,10 @@ def test_a_call_from_outside_all_timers_is_no_parent():
 )
 def test_where_the_parents_are_not_listed_any_timer_may_be_one(parents):
     tree = load_one(SHARED + parents)
-    assert ({node.exclusive for node in tree}, tree.total) == ({None}, 9)
+    assert (len(estimates(tree)), tree.total) == (6, 9)
 
 
 def test_parents_are_those_of_one_thread_and_process():
     tree = load_one(THREADS)
-    assert (tree["run"].exclusive, tree["flux"].exclusive) == (None, 1.9)
-    assert [tree["run"].exclusive for tree in load_text(SHARED + SHARED + PARENTS)] == [None, 1]
+    assert (tree["run"].marks, tree["flux"].marks) == (("estimate",), ())
+    assert [len(estimates(tree)) for tree in load_text(SHARED + SHARED + PARENTS)] == [6, 3]

@@ -70,9 +70,7 @@ class Dump:
     categories: dict[int, str] = field(default_factory=dict)
     """By row: alloc, h2d, d2h, kernel, sync, io, mpi or warm-up."""
     marks: dict[int, str] = field(default_factory=dict)
-    """By row, as words: `open` for a timer that still ran, `estimate` for a path inferred from a call graph."""
-    unknown_exclusive: list[int] = field(default_factory=list)
-    """The rows whose exclusive time does not follow from their children's times, and so stays unknown."""
+    """By row, as words: `open` for a timer that still ran, `estimate` for a path or an own time that is inferred."""
     tracks: list[Track] = field(default_factory=list)
     """The main track first; tracks with no rows are dropped. Empty means one plain track."""
 

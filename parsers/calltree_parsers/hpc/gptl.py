@@ -41,12 +41,10 @@ _EXACT_CALLS = 1e6
 """From here on, counts are printed rounded."""
 _LONGEST_PREAMBLE = 150
 _SHARED = (
-    "GPTL keeps one total for a timer with several parents. It stands under one of them, "
-    "and the exclusive time of each is unknown."
+    "GPTL keeps one total for a timer with several parents, so it stands under one of them with its time from all. "
+    "It and its parents are marked estimate: that one's exclusive time is too low, and the others' too high."
 )
-_UNLISTED = (
-    "A timer has several parents, and no `Multiple parent info` says which. So exclusive time is unknown in its thread."
-)
+_UNLISTED = "No `Multiple parent info` names those parents, so any timer of the thread may be one."
 _IMPERFECT = "GPTL printed these timers without their nesting, so exclusive time is unknown."
 
 
@@ -104,7 +102,7 @@ def parse(lines: Lines, options: Options) -> list[Dump]:
     if threads:
         _read_parents(lines.copy(keeps_tabs=False), threads, len(dump))
     for each in threads.values():
-        _blank_parents(dump, each)
+        _mark_shared(dump, each)
     dump.notes = list(dict.fromkeys(dump.notes))
     return [dump] if len(dump) else []
 
@@ -211,16 +209,19 @@ def _read_parents(lines: Lines, threads: dict[int, _Thread], rows: int) -> None:
             parents = set()
 
 
-def _blank_parents(dump: Dump, thread: _Thread) -> None:
-    """The parent that a shared timer stands under would have too little time of its own, and the others too much."""
-    parents = set[str]().union(*thread.parents.values()) - _NO_TIMERS
+def _mark_shared(dump: Dump, thread: _Thread) -> None:
+    """Mark the timers that have several parents, and those parents."""
+    if not thread.parents:
+        return
     names = {dump.names[row] for row in thread.rows}
-    if not parents <= names or any(len(each) < 2 for each in thread.parents.values()):
-        dump.unknown_exclusive += thread.rows
+    doubtful = set(thread.parents).union(*thread.parents.values()) - _NO_TIMERS
+    dump.notes.append(_SHARED)
+    if not doubtful <= names or any(len(each) < 2 for each in thread.parents.values()):
+        doubtful = names
         dump.notes.append(_UNLISTED)
-    elif thread.parents:
-        dump.unknown_exclusive += [row for row in thread.rows if dump.names[row] in parents]
-        dump.notes.append(_SHARED)
+    for row in thread.rows:
+        if dump.names[row] in doubtful:
+            dump.marks[row] = f"{dump.marks.get(row, '')} estimate".lstrip()
 
 
 def _add(dump: Dump, rows: _Rows, parents: Ints) -> None:

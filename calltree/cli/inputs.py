@@ -35,7 +35,7 @@ def dumps_of(texts: Sequence[str], reading: Reading) -> list[Tree | InputError]:
     with loading(sources := parse_sources(texts), reading, ()) as options:
         if reading.ranks:
             return list(load_all(texts, **options))
-        return [dump for _, dumps in read_dumps(sources, **options) for dump in dumps]
+        return [dump for _, dumps in read_dumps(sources, every=True, **options) for dump in dumps]
 
 
 def runs_of(texts: Sequence[str], reading: Reading, outputs: Sequence[Path] = ()) -> list[list[list[Tree]]]:

@@ -4,6 +4,7 @@ import pytest
 
 import calltree
 from calltree.loading.api import load_repeats, parse_sources, read_dumps
+from tests.support import run_cli
 
 HEAD = "[MPI_MAX] Summary of timings |  reps  wall avg  wall tot\n" + "-" * 56 + "\n"
 
@@ -42,3 +43,4 @@ def test_jobs_in_one_log_are_repeats_and_earlier_tables_can_be_picked(tmp_path):
     assert solves(f"{path}:3") == [[1.5]]
     assert "part of a later one" in calltree.load(f"{path}:1").info.notes[0]
     assert len(calltree.load_all(path)) == 4
+    assert run_cli("list", str(path)).stdout.count("dolfinx") == 4

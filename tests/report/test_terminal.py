@@ -173,10 +173,9 @@ def test_a_table_without_times_says_why():
 
 
 def test_the_least_important_columns_give_way_to_long_names():
-    name = "package.module.SomeClass.some_long_method"
-    figures = {"inclusive": [3.0], "calls": [2], "first": [2.0], "min": [1.0], "max": [2.0]}
-    view = build_tree([name], [-1], figures, Info()).top_down()
-    texts = [render(view, width) for width in range(60, 130)]
-    with_max = [text for text in texts if " max " in text]
+    names = [f"package.SomeClass.method_{level}" for level in range(7)]
+    figures = {"inclusive": [3.0] * 7, "calls": [2] * 7, "first": [2.0] * 7, "min": [1.0] * 7, "max": [2.0] * 7}
+    view = build_tree(names, list(range(-1, 6)), figures, Info()).top_down()
+    with_max = [text for text in (render(view, width) for width in range(60, 140)) if " max " in text]
     assert with_max
-    assert all(name in text for text in with_max)
+    assert all(names[-1] in text for text in with_max)

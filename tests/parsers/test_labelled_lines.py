@@ -354,6 +354,7 @@ def test_forecasts_and_allowances_are_no_timers_wherever_they_stand(line):
 
 def test_work_that_is_named_like_a_forecast_is_a_timer():
     names = ["projected gradient", "error estimate", "estimate", "estimate error time", "remaining setup"]
+    names += ["eta solve", "left", "right"]
     assert list(times("".join(f"{name}: 0.5 s\n" for name in names))) == names
 
 

@@ -28,7 +28,7 @@ _NOT_SPENT = re.compile(
     r"\b(?:est|estimated|expected|projected|predicted|extrapolated|remaining|simulated)\b"
     r".*(?:time|duration|total$|completion|finish)"
     r"|(?:time|duration) ?(?:left|remaining|to (?:go|completion|finish)|limit|budget|estimate)\b"
-    r"|^eta\b|\bremaining$|^(?:estimated|projected|predicted|left|deadline|time ?out)$"
+    r"|^eta (?:total|for|to|in|until)\b|\bremaining$|^(?:eta|estimated|projected|predicted|deadline|time ?out)$"
 )
 """The label or heading of a forecast or an allowance. `projected gradient` and `error estimate` are work."""
 _SETTING = re.compile(r"\b(?:eta|time ?stamp|timer (?:unit|resolution))$|^(?:t|dt|delta ?t)$|step size$")
@@ -126,6 +126,8 @@ def _settings(timers: list[Timer]) -> list[str]:
     def is_setting(timer: Timer, label: str) -> bool:
         if label == "time":  # Beside other timers, a time that climbs from zero is that of the simulation.
             return len(timers) > 1 and not timer.first.context and _grows(timer) and _starts_at_zero(timer)
+        if label == "left":
+            return "right" not in words
         return bool(_SETTING.search(label) or (_SETTING_OR_TIMER.search(label) and is_chosen(timer)))
 
     pairs = zip(timers, words, strict=True)

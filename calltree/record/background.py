@@ -3,11 +3,11 @@
 import os
 import signal
 import sys
-import time
 from collections.abc import Callable
 from typing import Any
 
 import calltree.record.callers as callers
+from calltree.record.clocks import monotonic
 
 
 def _unpatched(module: str, name: str) -> Any:
@@ -41,9 +41,9 @@ def start_thread(function: Callable[[], object]) -> None:
 
 def wait_until(condition: Callable[[], bool], seconds: float, first_pause: float = 0.02) -> bool:
     """Poll ever more slowly, since thousands of ranks may share a file system. False means that time ran out."""
-    deadline, pause = time.monotonic() + seconds, first_pause
+    deadline, pause = monotonic() + seconds, first_pause
     while not condition():
-        if (left := deadline - time.monotonic()) <= 0:
+        if (left := deadline - monotonic()) <= 0:
             return False
         sleep(min(pause, left))
         pause *= 1.5

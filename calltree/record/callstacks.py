@@ -9,17 +9,17 @@ from __future__ import annotations
 
 import sys
 import threading
-import time
 from asyncio import _get_running_loop
 from collections.abc import Callable, Hashable, Iterator
 from itertools import takewhile
 from types import ModuleType
 
+from calltree.record.clocks import perf_counter
 from calltree.record.frames import Anchor, Frame, Node, Span, Stack, Strand, Timer, TimerKind, chain
 from calltree.record.interrupts import guarded_from_entry
 from calltree.record.strands import follow, node_of_context
 
-clock = time.perf_counter
+clock = perf_counter
 running_loop: Callable[[], object] = _get_running_loop
 local = threading.local()
 stacks: list[Stack] = []
@@ -98,7 +98,7 @@ def forget_stacks() -> None:
 def isolated_copy(stack: Stack) -> ModuleType:
     """Imitate this module for a wrapper's fast path, so that its calls go to a stack that no recording reads."""
     module = ModuleType(__name__)
-    vars(module).update(clock=time.perf_counter, local=threading.local(), finish=lambda _: None)
+    vars(module).update(clock=perf_counter, local=threading.local(), finish=lambda _: None)
     module.local.stack, stack.identify, stack.top.children = stack, type(None), stack.root.children
     return module
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from calltree.errors import CalltreeError
 from calltree.record.background import sleep, start_thread
+from calltree.record.clocks import monotonic
 
 DEFAULT_SECONDS = 30.0
 _WAIT_PER_COST = 2000
@@ -46,9 +47,9 @@ class Schedule:
 
     def _run(self, every: float | None) -> None:
         least = every or DEFAULT_SECONDS
-        due = time.monotonic() + least + self._delay
+        due = monotonic() + least + self._delay
         while not self._is_stopped:
-            if (left := due - time.monotonic()) > 0:
+            if (left := due - monotonic()) > 0:
                 sleep(min(left, _LONGEST_SLEEP))
                 continue
             self._prepare()
@@ -56,5 +57,5 @@ class Schedule:
             before = time.thread_time()
             self._action()
             due += every or default_wait(time.thread_time() - before)
-            if due < time.monotonic():
-                due = time.monotonic() + least
+            if due < monotonic():
+                due = monotonic() + least

@@ -11,7 +11,6 @@ a dead rank. The job has a hidden folder beside the result, and in it a folder f
 import json
 import re
 import shutil
-import time
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -20,6 +19,7 @@ from os import urandom
 from pathlib import Path
 
 from calltree.record.background import wait_until
+from calltree.record.clocks import monotonic
 from calltree.record.readout import Readout
 
 STRAGGLER_SECONDS = 2.0
@@ -72,7 +72,7 @@ class RankFolder:
                 shutil.rmtree(self.path / deed, ignore_errors=True)
         with suppress(OSError):
             self._write("running", b"")
-            self._joined = time.monotonic()
+            self._joined = monotonic()
 
     def leave(self) -> None:
         """Take back `join`."""
@@ -157,13 +157,13 @@ class RankFolder:
     def _are_all_in(self) -> bool:
         gathering = self.gathering()
         if gathering.is_alone:
-            return time.monotonic() - (self._joined or 0) >= STRAGGLER_SECONDS
+            return monotonic() - (self._joined or 0) >= STRAGGLER_SECONDS
         return gathering.is_whole
 
     def _is_surely_alone(self) -> bool:
         """If not, the readout stays, so that a rank which starts late can still merge it."""
         return (
-            time.monotonic() - (self._joined or 0) >= _START_SECONDS
+            monotonic() - (self._joined or 0) >= _START_SECONDS
             or self.rank in map(int, re.findall("[0-9]+", self.result.name))
             or any(other != self.path for other in self.path.parent.iterdir())
         )

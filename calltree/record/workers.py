@@ -18,7 +18,6 @@ import os
 import shutil
 import struct
 import tempfile
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import count
@@ -28,6 +27,7 @@ from typing import Any, NamedTuple
 import calltree.record.callstacks as callstacks
 import calltree.record.recordings as recordings
 from calltree.record.background import start_thread, wait_until
+from calltree.record.clocks import since_epoch
 from calltree.record.counts import Counts
 from calltree.record.exit import guard
 from calltree.record.recordings import HandIn, Interval, Reading
@@ -144,7 +144,7 @@ class Worker:
         self.address = address
         self._folder = Path(address.folder)
         self._name = f"{os.getpid()}-{os.urandom(4).hex()}"
-        self._began = time.time()
+        self._began = since_epoch()
         self._hand_ins = count()
         self._answered = 0
         self._pipe: int | None = None
@@ -226,7 +226,7 @@ class Worker:
         if not self._is_announced:
             return False
         message: dict[str, Any] = {"counts": counts.packed(), "open": open_calls.packed(), "losses": losses}
-        message |= {"life": (self._began, time.time()), "was_reset": was_reset, "is_last": is_last}
+        message |= {"life": (self._began, since_epoch()), "was_reset": was_reset, "is_last": is_last}
         try:
             self._own("draft").write_text(json.dumps(message))
             self._own("draft").replace(self._own(f"{next(self._hand_ins):012}.json"))

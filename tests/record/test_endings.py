@@ -180,6 +180,7 @@ def test_the_default_interval_grows_with_the_cost_of_a_checkpoint(monkeypatch, e
             schedule.stop()
 
     monkeypatch.setattr(checkpoints, "time", Clock)
+    monkeypatch.setattr(checkpoints, "monotonic", Clock.monotonic)
     monkeypatch.setattr(checkpoints, "sleep", sleep)
     monkeypatch.setattr(checkpoints, "start_thread", lambda function: function())
     written, schedule = [], checkpoints.Schedule(checkpoint, lambda: None)

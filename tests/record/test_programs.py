@@ -268,3 +268,19 @@ def test_a_program_that_closes_all_files_still_ends_by_a_signal(job):
     """)
     assert (job.run().returncode, list(figures(job.tree))) == (-signal.SIGTERM, ["a"])
     assert not any(file.read_bytes() for file in job.folder.glob("data*"))
+
+
+def test_a_program_that_freezes_time_is_timed_by_the_real_clock(job):
+    job.write("""
+        import sys, time, calltree
+        real = time.perf_counter
+        with calltree.region("outer"):
+            # This is how freezegun stops the clock.
+            for module in list(sys.modules.values()):
+                for name, value in list(vars(module).items()):
+                    if value is real and name != "real":
+                        setattr(module, name, lambda: 1e9)
+            calltree.timed("frozen")(time.sleep)(0.05)
+    """)
+    assert job.run().stderr == ""
+    assert 0.05 <= job.tree["outer", "frozen"].inclusive <= job.tree["outer"].inclusive < 60

@@ -22,6 +22,7 @@ from calltree.record.generators import SUSPENDS, Suspendable
 from calltree.record.gpu.probes import probe_for
 from calltree.record.interrupts import guarded_from_entry
 from calltree.record.locations import location_of, source_of
+from calltree.record.tallies import OBSERVED
 
 SHORT_SECONDS = 20e-6
 """A call is short if its own time and a share of the time in its timed callees add up to less than this."""
@@ -46,7 +47,7 @@ class _ObservedTimer(Timer):
     is_observed = True
 
     def __init__(self, name: str, code: CodeType, keeps_every_call: bool) -> None:
-        super().__init__(name, TimerKind.FUNCTION, probe=probe_for(None), location=location_of(code))
+        super().__init__(name + OBSERVED, TimerKind.FUNCTION, probe=probe_for(None), location=location_of(code))
         self.key = f"observed {id(self)} {self.key}"
         self.restart_warmup()
         # Long calls add to this, and short ones take away. GPU work can be long though its launch is short.

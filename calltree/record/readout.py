@@ -5,7 +5,7 @@ from math import nan, sqrt
 from typing import Any, TypedDict
 
 from calltree.record.gpu.details import labels_and_notes
-from calltree.record.tallies import Location, Tally, all_beneath, merge
+from calltree.record.tallies import OBSERVED, Location, Tally, all_beneath, merge
 
 FIGURES = ("calls", "inclusive", "min", "max", "stdev", "first", "slowest_call", "resumes")
 GPU_FIGURES = ("gpu_inclusive", "gpu_min", "gpu_max", "gpu_first")
@@ -47,7 +47,7 @@ def to_readout(
 ) -> Readout:
     """Make a row of each tally. Paths that saw no call are left out, and what ran beneath them moves up."""
     engine, notes = labels_and_notes(roots.values())
-    switched_off, crossing = _splice_switched_off(roots.values())
+    switched_off, crossing = settle_names(roots.values())
     if crossing:
         notes = [*notes, f"{_CROSSING}: {', '.join(crossing)}."]
     readout = Readout(
@@ -70,13 +70,28 @@ def to_readout(
     return readout
 
 
-def _splice_switched_off(roots: Collection[Tally]) -> tuple[list[str], list[str]]:
-    """Take out the functions that have switched off anywhere, and give their children to their callers.
+def settle_names(roots: Collection[Tally]) -> tuple[list[str], list[str]]:
+    """Give instrumented functions the names of their rows, and take out those that have switched off anywhere.
 
     Return the names of those that were too short, and of those that cross a region.
     """
     tallies = all_beneath(roots)
-    names = {tally.name for tally in tallies if tally.is_switched_off}
+    off = {tally.name for tally in tallies if tally.is_switched_off}
+    crossing = {tally.name for tally in tallies if tally.crosses_region}
+    taken = {tally.name for tally in tallies if _has_figures(tally)}
+
+    def shown(name: str) -> str:
+        plain = name.removesuffix(OBSERVED)
+        return name if plain in taken else plain
+
+    _splice(tallies, off)
+    for tally in all_beneath(roots):
+        tally.name = shown(tally.name)
+    return sorted(map(shown, off - crossing)), sorted(map(shown, crossing))
+
+
+def _splice(tallies: list[Tally], names: set[str]) -> None:
+    """Take out the tallies with these names, and give their children to their callers."""
     # Children come before their parents here, so whatever moves up has been dealt with already.
     for tally in reversed(tallies) if names else ():
         for name in [name for name in tally.children if name in names]:
@@ -85,8 +100,6 @@ def _splice_switched_off(roots: Collection[Tally]) -> tuple[list[str], list[str]
                     merge(child, tally.children[child.name])
                 else:
                     tally.children[child.name] = child
-    crossing = {tally.name for tally in tallies if tally.crosses_region}
-    return sorted(names - crossing), sorted(crossing)
 
 
 def _has_figures(tally: Tally) -> bool:

@@ -24,7 +24,7 @@ from calltree.errors import CalltreeError
 from calltree.record.callers import RECORDER, forget_nodes, place_of
 from calltree.record.counts import ALWAYS, Counts, Work, has_calls
 from calltree.record.frames import ENABLED, Anchor, Frame, Node, Stack, Timer, TimerKind, restart_warmups
-from calltree.record.readout import Readout, to_readout
+from calltree.record.readout import Readout, settle_names, to_readout
 from calltree.record.tallies import Tally, merge, paired
 from calltree.record.wrappers import wrap
 
@@ -305,6 +305,7 @@ def elapsed(name: str) -> float:
     """The seconds spent so far under a name, from all callers and tracks. Open calls count, recursive ones once."""
     counts, _ = since_reset.read(Reading.QUICK)
     seconds, pending = 0.0, [work.root for work in counts.values()]
+    settle_names(pending)
     while pending:
         tally = pending.pop()
         if tally.name == name:

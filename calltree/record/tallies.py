@@ -12,6 +12,9 @@ from calltree.record.call_times import CallTimes
 Location = tuple[str, int]
 """A file and a line in it."""
 
+OBSERVED = " [function]"
+"""Ends the name of an instrumented function's tallies, which keeps them apart from a region that is named after it."""
+
 
 class Tally:
     """What the calls of one path add up to."""

@@ -263,6 +263,21 @@ def test_short_functions_switch_off_and_their_time_stays_in_the_caller(package):
     assert "counted in their callers: lib.short, lib.thin" in " ".join(str(tree).split())
 
 
+@pytest.mark.parametrize("keep_short", [False, True])
+def test_a_region_that_is_named_after_a_function_keeps_its_own_row(package, tick, keep_short):
+    lib = package(SHORT, keep_short=keep_short)
+    with calltree.region("lib.short"):
+        tick(2)
+    for _ in range(1024):
+        lib.short(2**-20)
+    lib.long()
+    tree = calltree.snapshot()
+    kept = {"lib.short [function]": (1024, 2**-10)} if keep_short else {}
+    assert figures(tree, "calls", "inclusive") == {"lib.short": (1, 2), "lib.long": (1, 1), **kept}
+    assert tree.info.switched_off == (() if keep_short else ("lib.short [function]",))
+    assert (calltree.elapsed("lib.short"), calltree.elapsed("lib.long")) == (2, 1)
+
+
 def test_a_function_that_switches_off_while_a_worker_is_in_it(package):
     lib = package("def short(action): return action()\ndef long(): tick(1)")
     barrier = threading.Barrier(2)

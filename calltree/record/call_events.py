@@ -201,7 +201,7 @@ def _end(frame: FrameType, now: float) -> object:
     if code.co_flags & SUSPENDS:
         call = _suspendable_calls.pop(id(frame), None)
         if call and not (_is_returning(frame) and _gives_way(timer, call.span)):
-            outer = call.span.outer
+            outer = _outer_to_charge(call)
             call.finish()
             _charge(timer, call.span, outer)
     elif not timer.is_switched_off:
@@ -234,7 +234,7 @@ def on_yield(code: CodeType, _offset: int, value: object, frame: FrameType | Non
             if call.span.node.parent is stack.root:
                 timer.credit = inf  # Its overlap with other top-level calls is taken off the total, for good.
         elif is_wait or is_innermost or not _gives_way(timer, call.span):
-            outer, call.counts_waits = call.span.outer, is_wait
+            outer, call.counts_waits = _outer_to_charge(call), is_wait
             call.suspend()
             if is_wait:
                 timer.credit = inf
@@ -260,6 +260,11 @@ def on_throw(code: CodeType, offset: int, _error: object) -> None:
     timer = timers_by_code.get(id(code))
     if timer and not timer.is_switched_off and id(frame := sys._getframe(1)) in _suspendable_calls:
         on_resume(code, offset, frame)
+
+
+def _outer_to_charge(call: Suspendable) -> Frame | Anchor | None:
+    """A stretch that includes a wait did not run inside the code that resumed it, and must not make that look short."""
+    return None if call.counts_waits else call.span.outer
 
 
 def _charge(timer: _ObservedTimer, frame: Frame, outer: Frame | Anchor | None) -> None:

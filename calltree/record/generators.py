@@ -42,10 +42,19 @@ class Suspendable:
             callstacks.resume(span)
             if self.counts_waits:
                 span.start = self.suspended_at
+                _move_call(span)
         self.inner = []
 
     def finish(self) -> None:
         callstacks.finish(self.span)
+
+
+def _move_call(span: Span) -> None:
+    """Count a call in the row that gets its wait. Twisted starts a coroutine in its creator, but resumes it elsewhere."""
+    if span.counted_in and span.counted_in is not span.node:
+        span.counted_in.loose_calls -= 1.0
+        span.node.loose_calls += 1.0
+        span.counted_in = span.node
 
 
 def _set_aside(stack: Stack, frame: Frame, now: float) -> Span:

@@ -231,6 +231,34 @@ def test_a_coroutine_that_is_driven_by_hand(package):
     assert figures(calltree.snapshot(), "calls", "inclusive") == {"lib.wait": (1, 3), "lib.other": (1, 3)}
 
 
+def test_coroutines_that_start_in_their_creator_and_go_on_in_a_loop_as_in_twisted(package):
+    lib = package("""
+        async def fetch():
+            tick(1)
+            await asyncio.sleep(0)
+        def start():
+            tick(2)
+            coroutine = fetch()
+            coroutine.send(None)
+            return coroutine
+        def loop():
+            waiting = [start(), start()]
+            tick(16)
+            for coroutine in waiting:
+                try:
+                    coroutine.send(None)
+                except StopIteration:
+                    pass
+    """)
+    lib.loop()
+    assert figures(calltree.snapshot(), "calls", "inclusive") == {
+        "lib.loop": (1, 22),
+        "lib.loop/lib.start": (2, 6),
+        "lib.loop/lib.start/lib.fetch": (0, 2),
+        "lib.loop/lib.fetch": (2, 19 + 16),
+    }
+
+
 def test_threads_lose_no_call(package):
     lib = package("def leaf(): pass\ndef work():\n for _ in range(5000): leaf()", keep_short=True)
     threads = [threading.Thread(target=lib.work) for _ in range(4)]

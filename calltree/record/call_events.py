@@ -239,6 +239,9 @@ def on_yield(code: CodeType, _offset: int, value: object, frame: FrameType | Non
             if is_wait:
                 timer.credit = inf
             _charge(timer, call.span, outer)
+        while delegator := call.delegator:
+            call.delegator, call = None, delegator
+            delegator.suspend()
     return _DISABLE if timer and timer.is_switched_off else None
 
 
@@ -256,10 +259,24 @@ def on_resume(code: CodeType, _offset: int, frame: FrameType | None = None) -> o
     return None
 
 
-def on_throw(code: CodeType, offset: int, _error: object) -> None:
-    timer = timers_by_code.get(id(code))
-    if timer and not timer.is_switched_off and id(frame := sys._getframe(1)) in _suspendable_calls:
-        on_resume(code, offset, frame)
+def on_throw(code: CodeType, _offset: int, _error: object) -> None:
+    if timers_by_code.get(id(code)):
+        resume_with_delegators(sys._getframe(1))
+
+
+def resume_with_delegators(frame: FrameType | None) -> None:
+    """Resume a call that is thrown into, and those around it in `yield from` or `await`, which get no event."""
+    calls = []
+    while frame and (call := _suspendable_calls.get(id(frame))) and not call.span.outer:
+        timer = call.span.timer
+        if timer.is_switched_off or timer is not timers_by_code.get(id(frame.f_code)):
+            break
+        calls.append(call)
+        frame = frame.f_back
+    delegator = None
+    for call in reversed(calls):
+        call.resume()
+        call.delegator, delegator = delegator, call
 
 
 def _outer_to_charge(call: Suspendable) -> Frame | Anchor | None:

@@ -21,13 +21,15 @@ SUSPENDS = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
 class Suspendable:
     """A call that can be set aside, together with the regions that are open inside it."""
 
-    __slots__ = ("counts_waits", "inner", "span", "suspended_at")
+    __slots__ = ("counts_waits", "delegator", "inner", "span", "suspended_at")
 
     def __init__(self, span: Span, counts_waits: bool = False) -> None:
         self.span = span
         self.inner: list[Span] = []
         self.counts_waits = counts_waits
         self.suspended_at = 0.0
+        # This is the call that a throw has passed through to reach this one. Python does not report its next yield.
+        self.delegator: Suspendable | None = None
 
     def suspend(self) -> None:
         now = self.suspended_at = callstacks.clock()
@@ -50,7 +52,7 @@ class Suspendable:
 
 
 def _move_call(span: Span) -> None:
-    """Count a call in the row that gets its wait. Twisted starts a coroutine in its creator, but resumes it elsewhere."""
+    """Count a call in the row that gets its wait, since Twisted resumes a coroutine away from where it began."""
     if span.counted_in and span.counted_in is not span.node:
         span.counted_in.loose_calls -= 1.0
         span.node.loose_calls += 1.0

@@ -16,6 +16,7 @@ from calltree.record.call_events import (
     on_return,
     on_start,
     on_yield,
+    resume_with_delegators,
     timers_by_code,
 )
 from calltree.record.generators import SUSPENDS
@@ -73,6 +74,9 @@ def _on_event(frame: FrameType, event: str, value: object) -> object:
                 on_yield(code, 0, value, frame)
             else:
                 on_return(code, 0, value, frame)
+                if timer.is_switched_off and code.co_flags & SUSPENDS:
+                    # If it caught a throw, what delegated to it goes on without an event.
+                    resume_with_delegators(frame.f_back)
     except BaseException as error:
         # Python drops a hook that raises. Ctrl-C can be put off until the program runs again, and nothing else can.
         is_ctrl_c = type(error) is KeyboardInterrupt and signal.getsignal(signal.SIGINT) is signal.default_int_handler
@@ -98,6 +102,8 @@ def _on_entry_of_generator(frame: FrameType) -> None:
     if instruction == opmap["RESUME"] and not argument:
         on_start(code, 0, frame)
     elif instruction != opmap["RETURN_GENERATOR"]:
+        if instruction != opmap["RESUME"]:
+            resume_with_delegators(frame)
         on_resume(code, 0, frame)
         timer = timers_by_code.get(id(code))
         if instruction == opmap["YIELD_VALUE"] and timer and not timer.is_switched_off:

@@ -130,6 +130,50 @@ def test_a_generator_that_is_closed_or_thrown_into_ends_its_call(package, tick):
     }
 
 
+DELEGATING = """
+    def repair(): tick(1)
+    def job(retries):
+        for _ in range(retries + 1):
+            try:
+                yield 1
+            except KeyError:
+                repair()
+    def shift(retries):
+        yield from job(retries)
+        tick(4)
+        yield 2
+    def machine(retries):
+        yield from shift(retries)
+        tick(16)
+"""
+
+
+@pytest.mark.parametrize("retries", [0, 1])
+def test_a_throw_that_is_caught_beneath_yield_from_as_a_simpy_interrupt_is(package, tick, retries):
+    process = package(DELEGATING).machine(retries)
+    next(process)
+    for _ in range(retries + 1):
+        process.throw(KeyError()), tick(100)
+    list(process)
+    assert figures(calltree.snapshot(), "calls", "exclusive", "marks") == {
+        "lib.machine": (1, 16, ()),
+        "lib.machine/lib.shift": (1, 4, ()),
+        "lib.machine/lib.shift/lib.job": (1, 0, ()),
+        "lib.machine/lib.shift/lib.job/lib.repair": (retries + 1, retries + 1, ()),
+    }
+
+
+def test_a_throw_that_is_caught_by_a_generator_that_has_switched_off(package, tick):
+    lib = package(DELEGATING.replace("repair()\n", "pass\n"))
+    list(lib.job(1000))
+    process = lib.machine(0)
+    next(process), process.throw(KeyError()), tick(100), list(process)
+    assert figures(calltree.snapshot(), "calls", "exclusive") == {
+        "lib.machine": (1, 16),
+        "lib.machine/lib.shift": (1, 4),
+    }
+
+
 HELPERS = {
     "contextmanager": """
         @contextlib.contextmanager

@@ -36,6 +36,8 @@ class _Target(NamedTuple):
 
     name: str
     is_script: bool
+    file: str | None
+    """The real path, if it was given as a file. A module of a package is not known by its file's name."""
     exclude: list[str]
     keep_short: bool
 
@@ -62,20 +64,20 @@ def instrument(package: ModuleType | str, *, exclude: str | Sequence[str] = (), 
         pass_on_to_children()
 
 
-def _resolved(package: ModuleType | str) -> tuple[str, bool]:
-    """The name that the code is known by, and whether it is a script."""
+def _resolved(package: ModuleType | str) -> tuple[str, bool, str | None]:
+    """The name that the code is known by, whether it is a script, and its file if it was given as one."""
     name = package if isinstance(package, str) else getattr(package, "__name__", "")
     if name in _MAIN:
         main = vars(sys.modules["__main__"])
-        return getattr(main.get("__spec__"), "name", None) or PurePath(main.get("__file__", name)).stem, True
+        return getattr(main.get("__spec__"), "name", None) or PurePath(main.get("__file__", name)).stem, True, None
     if (name.endswith(".py") or os.sep in name) and Path(name).is_file():
-        return PurePath(name).stem, True
+        return PurePath(name).stem, True, os.path.realpath(name)
     top = name.partition(".")[0]
     if top in ("calltree", "calltree_parsers"):
         raise CalltreeError("calltree cannot instrument itself")
     if not isinstance(package, ModuleType) and not _exists(name):
         raise CalltreeError(f"there is no module {package!r} to instrument")
-    return name, name == PurePath(sys.argv[0] if sys.argv else "").stem
+    return name, name == PurePath(sys.argv[0] if sys.argv else "").stem, None
 
 
 def _exists(name: str) -> bool:
@@ -138,12 +140,20 @@ def _choose(code: CodeType, namespace: dict[str, Any]) -> tuple[str, bool] | Non
             known_as.append("__main__")
     else:
         known_as, name = [module], f"{module}.{name}"
-    targets = [each for each in _targets if any(f"{one}.".startswith(f"{each.name}.") for one in known_as)]
+    targets = [each for each in _targets if _is_in(each, known_as, namespace.get("__file__"))]
     if not targets or any(re.search(pattern, name) for each in targets for pattern in each.exclude):
         return None
     if _tool is not None:
         _monitoring.set_local_events(_tool, code, _monitoring.events.PY_RETURN | _monitoring.events.PY_YIELD)
     return name, any(each.keep_short for each in targets)
+
+
+def _is_in(target: _Target, known_as: list[str], file: object) -> bool:
+    if any(f"{name}.".startswith(f"{target.name}.") for name in known_as):
+        return True
+    if not target.file or not isinstance(file, str) or not file.endswith(f"{target.name}.py"):
+        return False
+    return os.path.realpath(file) == target.file
 
 
 def _handlers() -> dict[int, Callable[..., object]]:

@@ -493,6 +493,14 @@ def test_the_script_itself(job, name):
     }
 
 
+def test_a_module_of_a_package_by_its_file(job):
+    for name in ("lib/mesh.py", "other/mesh.py"):
+        job.write("def refine(): pass", name)
+    job.write("import lib.mesh, other.mesh\nlib.mesh.refine(), other.mesh.refine()")
+    assert job.run("--instrument", "lib/mesh.py", "job.py").stderr == ""
+    assert figures(job.tree, "calls") == {"lib.mesh.refine": (1,)}
+
+
 def test_beside_coverage_and_a_debugger(job):
     pytest.importorskip("coverage")
     job.write("def work():\n    return 1\ndef unused():\n    return 2", "lib.py")

@@ -124,14 +124,15 @@ def _settings(timers: list[Timer]) -> list[str]:
         return is_constant or (timer.step not in places and (timer.step >= 1 or max(timer.times) < 100 * timer.step))
 
     def is_setting(timer: Timer, label: str) -> bool:
-        if label == "time":  # Beside other timers, a time that climbs from zero is that of the simulation.
-            return len(timers) > 1 and not timer.first.context and _grows(timer) and _starts_at_zero(timer)
         if label == "left":
             return "right" not in words
+        if timer.first.is_event:
+            return False
+        if label == "time":  # Beside other timers, a time that climbs from zero is that of the simulation.
+            return len(timers) > 1 and not timer.first.context and _grows(timer) and _starts_at_zero(timer)
         return bool(_SETTING.search(label) or (_SETTING_OR_TIMER.search(label) and is_chosen(timer)))
 
-    pairs = zip(timers, words, strict=True)
-    return [timer.first.label for timer, label in pairs if not timer.first.is_event and is_setting(timer, label)]
+    return [timer.first.label for timer, label in zip(timers, words, strict=True) if is_setting(timer, label)]
 
 
 def _is_not_spent(text: str) -> bool:

@@ -15,3 +15,5 @@ BuiltinImporter.exec_module(_copy)
 perf_counter: Callable[[], float] = _copy.perf_counter
 monotonic: Callable[[], float] = _copy.monotonic
 since_epoch: Callable[[], float] = _copy.time
+monotonic_ns: Callable[[], int] = _copy.monotonic_ns
+since_epoch_ns: Callable[[], int] = _copy.time_ns

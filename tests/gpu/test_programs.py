@@ -72,6 +72,12 @@ def test_metric(fake_job):
     assert "gpu_inclusive" not in fake_job.tree.figures
 
 
+def test_an_instrumented_function_has_its_plain_name_in_nvtx_and_in_the_tree(fake_job):
+    fake_job.write("import cupy\ndef work(): cupy.launch(7)\nwork(); print(cupy.ranges)")
+    assert fake_job.run("--gpu", "--nvtx", "--instrument", "job.py", "job.py").stdout == "['work', 'pop']\n"
+    assert on_gpu(fake_job.tree) == {"work": 7}
+
+
 def test_plain_python(fake_job):
     fake_job.write(f"{WORK}    work(7); print(cupy.ranges)")
     done = fake_job.python("job.py", CALLTREE_OUTPUT="out.calltree.json", CALLTREE_GPU="1", CALLTREE_NVTX="1")

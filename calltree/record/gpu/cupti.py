@@ -9,7 +9,6 @@ import ctypes
 import os
 import re
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
@@ -17,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import calltree.record.recordings as recordings
+from calltree.record.clocks import monotonic_ns
 from calltree.record.gpu.buffers import BUFFER_BYTES, Buffers
 
 # The kinds of record, as cupti_activity.h numbers them.
@@ -131,7 +131,7 @@ class Cupti:
         return self._driver.cuStreamIsCapturing(None, byref(c_int())) in _FATAL_CUDA_ERRORS
 
     def mark(self) -> Mark:
-        now = time.monotonic_ns()
+        now = monotonic_ns()
         has_heartbeat = self._heartbeat() == 0
         return Mark(now, self._buffers.count, has_heartbeat)
 

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from math import nan
-from time import monotonic_ns
 
 import numpy as np
 
 import calltree.record.recordings as recordings
+from calltree.record.clocks import monotonic_ns
 from calltree.record.gpu import cupti, details
 from calltree.record.gpu.records import AGE, END, ID, LEAF, ROLE, START, STREAM, THREAD, Reader, Table, kept, table
 from calltree.record.gpu.stretches import SUMS, TIME, UNSURE, WAITING, Busy, Stretches, grouped

@@ -15,6 +15,7 @@ from calltree.record.frames import ENABLED, Frame, Node, Probe, is_set
 from calltree.record.gpu import events
 from calltree.record.gpu.safeguards import NO_GPU_TIME, explain, own_set_up, reason_of
 from calltree.record.gpu.streams import library_with_own_streams
+from calltree.record.tallies import OBSERVED
 
 if TYPE_CHECKING:
     from calltree.record.gpu.tracing import Tracer
@@ -170,7 +171,7 @@ class NvtxProbe(Probe):
             self._nvtx = _load_nvtx()
         nvtx, handle = self._nvtx, None
         if nvtx:
-            name = node.name.encode(errors="backslashreplace").decode()
+            name = node.name.removesuffix(OBSERVED).encode(errors="backslashreplace").decode()
             # Pushed ranges must nest, which those of concurrent tasks do not.
             if callstacks.running_loop() is None:
                 nvtx.RangePush(name)

@@ -9,6 +9,7 @@ from math import inf
 import calltree.record.callstacks as callstacks
 import calltree.record.recordings as recordings
 from calltree.errors import CalltreeWarning
+from calltree.record.clocks import monotonic
 
 NO_GPU_TIME = "GPU time is not recorded"
 
@@ -50,7 +51,7 @@ def wait_for_device(condition: Callable[[], bool]) -> bool:
     """Poll, since a synchronising call would break a graph capture and ignore Ctrl-C. False means time ran out."""
     pause = _FIRST_PAUSE
     while not condition():
-        if time.monotonic() >= _deadline:
+        if monotonic() >= _deadline:
             return False
         time.sleep(pause)
         pause = min(2 * pause, _LONGEST_PAUSE)
@@ -61,7 +62,7 @@ def wait_for_device(condition: Callable[[], bool]) -> bool:
 def limit_waits(seconds: float) -> Iterator[None]:
     """Limit the waits of all threads, those under way too: a kernel that hangs must not cost the whole result."""
     global _deadline
-    _deadline = time.monotonic() + seconds
+    _deadline = monotonic() + seconds
     try:
         yield
     finally:

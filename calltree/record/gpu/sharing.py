@@ -9,12 +9,12 @@ from __future__ import annotations
 import gc
 import os
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import calltree.record.recordings as recordings
+from calltree.record.clocks import monotonic_ns
 from calltree.record.gpu.cupti import Cupti, CuptiError
 from calltree.record.gpu.safeguards import explain, own_set_up
 from calltree.record.gpu.tracing import Tracer
@@ -95,7 +95,7 @@ class TorchLoan:
             return disable()
         # Some releases shut CUPTI down from another thread, some time after they have stopped, unless this is set.
         setting, os.environ["TEARDOWN_CUPTI"] = os.environ.get("TEARDOWN_CUPTI"), "0"
-        until, result = time.monotonic_ns(), None
+        until, result = monotonic_ns(), None
         try:
             result = disable()
         finally:

@@ -6,9 +6,9 @@ import struct
 import threading
 from collections import deque
 from collections.abc import Hashable, MutableSequence
-from time import perf_counter
 
 import calltree.record.callstacks as callstacks
+from calltree.record.clocks import perf_counter
 from calltree.record.frames import Frame, Node, Probe, Stack
 from calltree.record.gpu.details import MAIN_ROOT, THREADS_ROOT
 from calltree.record.tallies import Tally

@@ -19,6 +19,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import calltree.record.recordings as recordings
+from calltree.record.clocks import monotonic, monotonic_ns, since_epoch_ns
 from calltree.record.gpu.cupti import Cupti, CuptiError, Mark
 from calltree.record.gpu.details import Roots
 from calltree.record.gpu.safeguards import wait_for_device
@@ -44,7 +45,7 @@ class Tracer:
         self._cupti, self._with_leaves = cupti, with_leaves
         self._is_on = self._is_paused_for_fork = self._is_exiting = self._may_share = False
         self._lock = threading.RLock()
-        self._since = time.monotonic_ns()
+        self._since = monotonic_ns()
         self._mark: Mark | None = None
 
     @cached_property
@@ -131,7 +132,7 @@ class Tracer:
     def skip_borrowed(self) -> None:
         """Give up the time for which CUPTI has been lent so far."""
         with self._lock:
-            self._skip(time.monotonic_ns(), self.borrower or _TAKEN)
+            self._skip(monotonic_ns(), self.borrower or _TAKEN)
 
     def take_back_with(self, result: Any, until: int) -> None:
         """Take CUPTI back from PyTorch's profiler, and count what that recorded until this moment."""
@@ -139,7 +140,7 @@ class Tracer:
             borrower = self.borrower or _TAKEN
             self.take_back()
             try:
-                records = self._ledger.reader.of_torch_events(result.events(), time.time_ns() - time.monotonic_ns())
+                records = self._ledger.reader.of_torch_events(result.events(), since_epoch_ns() - monotonic_ns())
             except AttributeError:  # It failed, or is of a release whose events say less.
                 records = None
             if not (records and self._ledger.settle_borrowed(*records, until)):
@@ -171,7 +172,7 @@ class Tracer:
 
     def _settle_after_waiting(self) -> None:
         cupti = self._cupti
-        mark, doubt_at = cupti.mark(), time.monotonic() + _SECONDS_BEFORE_DOUBT
+        mark, doubt_at = cupti.mark(), monotonic() + _SECONDS_BEFORE_DOUBT
 
         def is_over() -> bool:
             nonlocal doubt_at
@@ -180,7 +181,7 @@ class Tracer:
                     return True
                 cupti.flush()
                 self._read_returned()
-                if not cupti.is_back(mark) and time.monotonic() > doubt_at:
+                if not cupti.is_back(mark) and monotonic() > doubt_at:
                     doubt_at = float("inf")
                     cupti.is_ours()
                 return cupti.is_back(mark) or cupti.has_cuda_failed()
@@ -256,7 +257,7 @@ class Tracer:
     def _after_fork_in_child(self) -> None:
         can_trace = self._is_paused_for_fork
         self._is_on = self._is_paused_for_fork = False
-        self._lock, self._since, self._mark, self.borrower = threading.RLock(), time.monotonic_ns(), None, None
+        self._lock, self._since, self._mark, self.borrower = threading.RLock(), monotonic_ns(), None, None
         vars(self).pop("_ledger", None)
         self.timelines.restart(is_kept=can_trace)
         if can_trace:

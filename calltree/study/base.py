@@ -12,7 +12,7 @@ import numpy as np
 from calltree.errors import CalltreeError
 from calltree.model import figures as fig
 from calltree.model import transforms
-from calltree.model.forest import Bools, Floats
+from calltree.model.forest import Bools, Floats, Ints
 from calltree.model.info import Info
 from calltree.model.runset import RunSet
 from calltree.model.selection import matching, require_match
@@ -78,5 +78,13 @@ class Study(Subject):
                 raise CalltreeError(f"{len(tops)} rows are in focus, and they may hold one another; name just one")
             name = forest.names[names[0]] if len(names) == 1 else f"the {len(names)} names in focus"
             times = self.runs.figures["inclusive"][:, tops].sum(axis=1)
-            nodes = forest.with_descendants(np.isin(np.arange(len(forest)), tops))
+            nodes = self._beneath(tops)
+        return self._whole(name, times, nodes)
+
+    def _whole(self, name: str, times: Floats, nodes: Bools) -> Whole:
         return Whole(name, times, nodes, float(self.runs.lead.rounding(fig.known(times)).max()))
+
+    def _beneath(self, tops: Ints) -> Bools:
+        """These nodes and all that they call."""
+        forest = self.runs.forest
+        return forest.with_descendants(np.isin(np.arange(len(forest)), tops))

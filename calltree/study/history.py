@@ -127,14 +127,14 @@ class History(Study):
         runs, forest = self.runs, self.runs.forest
 
         def wholes(name: str, nodes: Bools, times: Floats, others: Mapping[str, Floats]) -> Iterator[Whole]:
-            whole = Whole(name, times, nodes, float(runs.lead.rounding(fig.known(times)).max()))
+            whole = self._whole(name, times, nodes)
             yield whole
             for other, values in others.items():
                 if not np.allclose(values, times, rtol=1e-9, atol=0):
                     yield replace(whole, name=other, times=values)
 
         for name, tops, times, slowest in in_focus(runs, focus):
-            nodes = forest.with_descendants(np.isin(np.arange(len(forest)), tops))
+            nodes = self._beneath(tops)
             yield from wholes(name, nodes, times.sum(axis=1), {f"{name} on the slowest rank": slowest.sum(axis=1)})
         if focus:
             return

@@ -19,9 +19,11 @@ _SKIPS_STARTUP = re.compile(r"-[^-cmWX]*[EIS]")
 
 def is_unreachable_python(command: Any, environment: Mapping[Any, Any] | None) -> bool:
     """`command` and `environment` are as `subprocess.Popen` takes them."""
+    if not is_instrumenting():
+        return False
     command = [command] if isinstance(command, str | bytes | os.PathLike) else command
     words = list(map(os.fsdecode, command))
-    if not is_instrumenting() or not words or not _PYTHON.fullmatch(PurePath(words[0]).name):
+    if not words or not _PYTHON.fullmatch(PurePath(words[0]).name):
         return False
     given = os.environ if environment is None else environment
     variables = {os.fsdecode(name): os.fsdecode(value) for name, value in given.items()}

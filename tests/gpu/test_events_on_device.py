@@ -69,9 +69,7 @@ def test_threads_and_tasks():
     thread.start()
     thread.join()
     found = on_gpu(calltree.snapshot())
-    assert found["spin"] == near(0.1)
-    # A span includes any wait of its stream, and the device may keep one of the two waiting for a kernel of the other.
-    assert 0.6 <= found["threads:spin"] < 0.65
+    assert (found["spin"], found["threads:spin"]) == near((0.1, 0.6), 0.02)
 
 
 def test_a_long_loop_keeps_few_events():

@@ -50,7 +50,7 @@ def test_each_thread_is_a_track():
         "output": (2, 0.25, 0.1, 0.15),
         "flux": (500, 1.9, 0.003, 0.005),
     }
-    assert "open" in tree["output"].marks
+    assert tree["output"].marks == ("open", "estimate")
     assert "several parents" in tree.info.notes[0]
 
 

@@ -43,6 +43,10 @@ def without_warmup(runs: RunSet) -> RunSet:
 
     saved = fig.known(before["inclusive"] - np.where(dropped, 0, figures["inclusive"]))
     saved = forest.sum_roots(saved, len(runs.tracks))
+    # Warm-up calls that outlived their callers are in the part of the total that no top-level row holds.
+    beyond_roots = runs.totals - forest.sum_roots(fig.known(before["inclusive"]), len(runs.tracks))
+    warm_up = sums_by(forest.track, np.where(tops, fig.known(before["inclusive"]), 0), len(runs.tracks))
+    saved += np.maximum(np.minimum(fig.known(beyond_roots), warm_up - saved), 0)
     infos = tuple(
         replace(
             info,

@@ -5,6 +5,7 @@
    duration to its node, one of the `tallies`, so memory grows with the paths and not with the calls.
 3. The usual call takes a fast path, written out in the timer itself: it finds its node among the children of the top
    frame, and uses that node as its frame. First calls and warm-up go through `callstacks`, tasks through `strands`.
+   `cover` keeps the total right where tasks overlap or outlive their creators.
 4. `recordings` collects the counts of all threads on request. They become a `readout` of plain lists, and `trees`
    makes a Tree of that. A timer's probe, from `gpu`, adds GPU time to the same tallies.
 5. At `handoffs`, work for another thread or process takes its `callers` along, and `counts` puts it beneath them.

@@ -14,6 +14,7 @@ from collections.abc import Callable, Hashable, Iterator
 from itertools import takewhile
 from types import ModuleType
 
+import calltree.record.cover as cover
 from calltree.record.clocks import perf_counter
 from calltree.record.frames import Anchor, Frame, Node, Span, Stack, Strand, Timer, TimerKind, chain
 from calltree.record.interrupts import guarded_from_entry
@@ -133,7 +134,7 @@ def begin(timer: Timer) -> Frame:
     if node is None:
         is_warmup = timer.warm_key is None and _is_warmup(stack, timer)
         node = _node_for(stack, timer, is_warmup)
-        if is_warmup or (node.parent is stack.root and stack.open_roots):
+        if is_warmup or (isinstance(outer, Anchor) and cover.needs_watching(stack, node.parent)):
             return _push(stack, Span(timer, is_warmup), node)
     if node.outer:
         return _push(stack, Span(timer, False), node)
@@ -170,8 +171,8 @@ def _node_for(stack: Stack, timer: Timer, is_warmup: bool) -> Node:
         return outer.node.child_for(timer, is_warmup)
     parent = _without_repeats(outer.node, timer) if outer.creator and not outer.open_creator() else outer.node
     node = parent.child_for(timer, is_warmup)
-    stack.settle_root(stack.strand)
-    if not is_warmup and parent is outer.node and not (parent is stack.root and stack.open_roots):
+    cover.notice_end(stack)
+    if not is_warmup and parent is outer.node and not cover.needs_watching(stack, parent):
         outer.children[timer.key] = node
     return node
 
@@ -182,13 +183,13 @@ def _without_repeats(parent: Node, timer: Timer) -> Node:
 
 
 def _push(stack: Stack, span: Span, node: Node) -> Span:
-    span.node, span.children = node, node.children
     if span.timer.probe:
         span.probe_state = span.timer.probe.begin(node)
-    span.start = clock()
-    if stack.open_roots and node.parent is stack.root and stack.top is stack.strand.anchor:
-        stack.count_roots(1, span.start)
-        stack.strand.counted_root = span
+    now = clock()
+    if stack.top is stack.strand.anchor and cover.needs_watching(stack, node.parent):
+        cover.count_until(stack, now)
+        stack.watched = span
+    span.node, span.children, span.start = node, node.children, now
     span.outer, stack.top = stack.top, span
     return span
 
@@ -235,7 +236,7 @@ def switch_off(timer: Timer, crosses_region: bool = False) -> None:
 def drop_switched_off(stack: Stack) -> None:
     """Take the calls of such functions off the running thread's stack, since their returns are no longer reported."""
     for frame in [frame for frame in (*stack.frames(), *stack.spans) if frame.timer.is_switched_off]:
-        pop(stack, frame, clock(), is_call=False)
+        frame.node.loose_time += pop(stack, frame, clock(), is_call=False)
 
 
 def frames_inside(stack: Stack, frame: Frame) -> list[Frame] | None:
@@ -290,17 +291,18 @@ def pop(stack: Stack, frame: Frame, now: float, is_call: bool) -> float:
     if frame is stack.top and frame.outer:
         stack.top, frame.outer = frame.outer, None
     else:
-        _unlink(stack, frame)
+        _unlink(stack, frame, now)
     if frame.timer.probe:
         frame.timer.probe.end(frame.probe_state, frame, is_call)
     return seconds
 
 
-def _unlink(stack: Stack, frame: Frame) -> None:
+def _unlink(stack: Stack, frame: Frame, now: float) -> None:
     """Take out a frame that may belong to a waiting strand, or have open calls inside it."""
     strand = _strand_with(stack, frame)
     if strand is None or frame.outer is None:
         return
+    cover.count_until(stack, now)
     if inner := next((each for each in chain(stack.top_of(strand)) if each.outer is frame), None):
         inner.outer = frame.outer
     elif strand is stack.strand:
@@ -308,6 +310,6 @@ def _unlink(stack: Stack, frame: Frame) -> None:
     else:
         strand.top = frame.outer
     frame.outer = None
-    stack.settle_root(strand)
     if strand is not stack.strand and strand.top is strand.anchor:
         del stack.waiting[strand]
+    cover.review(stack, strand)

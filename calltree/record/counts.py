@@ -63,7 +63,10 @@ class Counts(dict[Place, Work]):
         return counts
 
     def tracks(self) -> dict[str, Tally]:
-        """A tree for each track, with each place's calls beneath its caller."""
+        """A tree for each track, with each place's calls beneath its caller.
+
+        A root's loose time is that by which its top rows add up to more than they cover. It can be negative.
+        """
         roots = {track: Tally() for track in (*_FIRST_TRACKS, *sorted(place.track for place in self))}
         for place, work in self.items():
             *_, top = roots[place.track], *_along(roots[place.track], place.path)
@@ -71,20 +74,20 @@ class Counts(dict[Place, Work]):
                 merge(child, top.child(child.name, child.category))
             if work.root.gpu:  # It says which engine measured the GPU time.
                 roots[place.track].on_gpu().absorb(work.root.gpu)
-            if place == Place("main"):
-                top.loose_time = work.root.loose_time
         # A caller that has no call in this recording, such as one around a `with recording()` block, gets no row.
         # Nor does a function that has switched off, whose few timed calls count for nothing.
         off = {tally.name for tally in all_beneath(roots.values()) if tally.is_switched_off}
         shown = {place: _were_called(roots.values(), place.path, off) for place in self}
         for place, work in self.items():
-            # The root's loose time is that by which concurrent tasks overlap.
-            seconds = sum(tally.time + tally.loose_time for tally in _outermost(work.root, off)) - work.root.loose_time
+            added_up, seconds = _sum_and_cover(work.root, off)
+            seconds -= work.root.loose_time  # This is the overlap of its top-level calls.
             above = _along(roots[place.track], place.path)
             callers = [tally for tally, is_shown in zip(above, shown[place], strict=True) if is_shown and seconds > 0]
             for tally in callers:
                 tally.loose_time += seconds
                 tally.workers = max(tally.workers or 0, work.most_workers_at_once() if tally is callers[-1] else 0)
+            if not callers:
+                roots[place.track].loose_time += added_up - seconds
         return roots
 
 
@@ -107,10 +110,19 @@ def _were_called(roots: Iterable[Tally], path: Path, left_out: set[str]) -> list
     return found
 
 
-def _outermost(root: Tally, left_out: set[str]) -> Iterator[Tally]:
+def _sum_and_cover(root: Tally, left_out: set[str]) -> tuple[float, float]:
+    """The time of the top rows beneath a tally, and the same with the time by which their calls were outlived."""
+    added_up = covered = 0.0
     pending = list(root.children.values())
     while pending:
-        if has_calls(tally := pending.pop()) and tally.name not in left_out:
-            yield tally
+        tally = pending.pop()
+        seconds = tally.time + tally.loose_time
+        if has_calls(tally) and tally.name not in left_out:
+            added_up, covered = added_up + seconds, covered + seconds + tally.outlived
+        elif tally.outlived:
+            # It gets no row, so those beneath it move up. They may overlap, but cover no more than it and they did.
+            beneath, _ = _sum_and_cover(tally, left_out)
+            added_up, covered = added_up + beneath, covered + min(beneath, seconds + tally.outlived)
         else:
             pending += tally.children.values()
+    return added_up, covered

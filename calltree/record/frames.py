@@ -254,14 +254,12 @@ def chain(top: Frame | Anchor | None) -> Iterator[Frame]:
 class Strand:
     """One line of execution in a thread: an asyncio task, a greenlet, or the thread's own code."""
 
-    __slots__ = ("anchor", "counted_root", "is_done", "top")
+    __slots__ = ("anchor", "is_done", "top")
 
     def __init__(self, anchor: Anchor) -> None:
         self.anchor = anchor
         # This is up to date only while the strand waits. That of the running strand is `Stack.top`.
         self.top: Frame | Anchor = anchor
-        # This is its top-level call, if `Stack.open_roots` counts it.
-        self.counted_root: Frame | None = None
         self.is_done = False
 
 
@@ -272,8 +270,8 @@ class Stack:
     """
 
     __slots__ = (
-        "caller", "counted_until", "cut_tics", "identify", "in_task", "log", "open_roots", "own", "owner", "root",
-        "strand", "strands", "top", "track", "waiting",
+        "caller", "counted_until", "cut_tics", "identify", "in_task", "log", "outliving", "own", "owner", "root",
+        "strand", "strands", "top", "track", "waiting", "waiting_at_top", "watched",
     )  # fmt: skip
 
     def __init__(self, track: str, caller: Hashable = None) -> None:
@@ -291,7 +289,11 @@ class Stack:
         self.waiting: dict[Strand, None] = {}
         # This gives the start of each tic that was ended early, so that a late toc can still return a duration.
         self.cut_tics: dict[str, float] = {}
-        self.open_roots = 0
+        # These are for `cover`: the waiting strands that are in a top-level call, or else a node in which one waits,
+        # the outermost call of the running strand, and the time up to which they have been counted.
+        self.waiting_at_top: set[Strand] = set()
+        self.outliving: Node | None = None
+        self.watched: Frame | None = None
         self.counted_until = 0.0
         # This is the thread's log in `gpu.timelines`, once CUPTI times a call here.
         self.log: Any = None
@@ -307,20 +309,6 @@ class Stack:
     def spans(self) -> list[Frame]:
         """The open calls of the other strands."""
         return [frame for strand in list(self.waiting) for frame in chain(strand.top)]
-
-    def count_roots(self, change: int, now: float) -> None:
-        """Note that a top-level call of a strand begins or ends. The root's loose time sums their overlap."""
-        self.settle_root(self.strand)
-        if self.open_roots > 1:
-            self.root.loose_time += (self.open_roots - 1) * (now - self.counted_until)
-        self.open_roots += change
-        self.counted_until = now
-
-    def settle_root(self, strand: Strand) -> None:
-        """Count the end of a strand's top-level call, which the fast paths do not report."""
-        if (frame := strand.counted_root) and not frame.outer:
-            strand.counted_root = None
-            self.count_roots(-1, max(frame.start + frame.seconds, self.counted_until))
 
     def prune(self) -> None:
         """Forget every path that is not open, and that no task rests on."""

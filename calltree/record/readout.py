@@ -1,7 +1,7 @@
 """A readout: a recording as plain columns, which can be saved or sent without numpy."""
 
 from collections.abc import Collection, Mapping
-from math import nan, sqrt
+from math import inf, isclose, nan, sqrt
 from typing import Any, TypedDict
 
 from calltree.record.gpu.details import labels_and_notes
@@ -11,6 +11,8 @@ FIGURES = ("calls", "inclusive", "min", "max", "stdev", "first", "slowest_call",
 GPU_FIGURES = ("gpu_inclusive", "gpu_min", "gpu_max", "gpu_first")
 
 _CROSSING = "Counted in their callers, since a region begins or ends in them but does not fit inside"
+_CONCURRENT = "Top-level tasks ran at the same time: the total is the time that they cover, not their sum."
+_OUTLIVED = "Some calls ran on after the top-level call above them had ended: the total includes that time."
 
 
 class Readout(TypedDict):
@@ -64,9 +66,11 @@ def to_readout(
                 total += _inclusive(tally) if parent < 0 else 0.0
                 parent = _add_row(readout, tally, parent, track)
             pending += [(child, parent) for child in reversed(tally.children.values())]
-        # Concurrent tasks cover less time than they add up to.
-        covered = min(max(total - root.loose_time, 0.0), wall)
-        readout["tracks"].append((name, covered if name == "main" and covered < total * (1 - 1e-9) else None))
+        covered = min(max(total - root.loose_time, 0.0), wall if name == "main" else inf)
+        is_sum = isclose(covered, total, abs_tol=1e-9)
+        readout["tracks"].append((name, None if is_sum else covered))
+        if not is_sum and (note := _CONCURRENT if covered < total else _OUTLIVED) not in readout["notes"]:
+            readout["notes"] = [note, *readout["notes"]]
     return readout
 
 

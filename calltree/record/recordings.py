@@ -20,6 +20,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import calltree.record.callstacks as callstacks
+import calltree.record.cover as cover
 from calltree.errors import CalltreeError
 from calltree.record.callers import RECORDER, forget_nodes, place_of
 from calltree.record.counts import ALWAYS, Counts, Work, has_calls
@@ -246,11 +247,11 @@ def _running_frames(stack: Stack) -> list[Frame]:
 
 def _take_counts(stack: Stack) -> Tally | None:
     """Move the figures out of a stack's nodes. None means that it had none."""
-    stack.count_roots(0, callstacks.clock())
+    cover.count_until(stack, callstacks.clock())
     root, has_figures = Tally(), False
     for node, tally in paired(stack.root, root):
         tally.absorb(node.take())
-        has_figures = has_figures or has_calls(tally) or tally.is_switched_off
+        has_figures = has_figures or has_calls(tally) or tally.is_switched_off or tally.outlived > 0
         has_figures = has_figures or bool(tally.gpu and (has_calls(tally.gpu) or tally.gpu.details))
     return root if has_figures else None
 

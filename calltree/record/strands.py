@@ -15,7 +15,8 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from calltree.record.frames import Anchor, Node, Stack, Strand, chain
+import calltree.record.cover as cover
+from calltree.record.frames import Anchor, Node, Stack, Strand
 
 # A new task inherits this. It is an anchor if our task factory saw the task being created, and else its creator.
 _origin: ContextVar[Anchor | Strand | None] = ContextVar("calltree", default=None)
@@ -83,22 +84,15 @@ def _running_greenlet() -> object:
 
 def _switch(stack: Stack, strand: Strand, owner: object, now: float) -> None:
     old = stack.strand
-    stack.settle_root(old)
-    if stack.top is not old.anchor and old.anchor.node is stack.root and not old.counted_root:
-        frames = list(chain(stack.top))
-        if frames and frames[-1].node.parent is stack.root:
-            stack.count_roots(1, now)
-            old.counted_root = frames[-1]
-    if stack.open_roots and strand.anchor.node is stack.root:
-        # Its next top-level call overlaps another, which only the general path counts.
-        strand.anchor.children.clear()
-    # There is no call from here on, so no interrupt can leave the switch half done.
+    cover.count_until(stack, now)
+    # There is no call until the switch is made, so no interrupt can leave it half done.
     old.top = stack.top
     if old.top is not old.anchor:
         stack.waiting[old] = None
     if strand in stack.waiting:
         del stack.waiting[strand]
     stack.strand, stack.top, stack.owner = strand, strand.top, owner
+    cover.review(stack, old)
 
 
 def _strand_of_new_task(stack: Stack, task: object) -> Strand:

@@ -22,7 +22,7 @@ class Tally:
     __slots__ = (
         "amounts", "began_earlier", "call_times", "calls", "category", "children", "counted_by", "crosses_region",
         "details", "first", "first_at", "gpu", "is_switched_off", "location", "longest", "loose_calls", "loose_time",
-        "name", "resumes", "shortest", "slowest_call", "squares", "time", "unfinished", "workers",
+        "name", "outlived", "resumes", "shortest", "slowest_call", "squares", "time", "unfinished", "workers",
     )  # fmt: skip
 
     def __init__(self, name: str = "", category: str | None = None) -> None:
@@ -39,6 +39,8 @@ class Tally:
         self.counted_by = 0
         # Loose figures add to the totals without being finished calls: open calls, and the stretches of a generator.
         self.loose_calls = self.loose_time = 0.0
+        # Calls beneath this top-level one ran on for so long while no top-level call was open.
+        self.outlived = 0.0
         # This counts how often a generator went on after a yield.
         self.resumes = 0.0
         self.unfinished = False
@@ -109,6 +111,7 @@ class Tally:
         self.time += other.time
         self.squares += other.squares
         self.resumes += other.resumes
+        self.outlived += other.outlived
         self.loose_calls += other.loose_calls
         self.loose_time += other.loose_time
         self.shortest = min(self.shortest, other.shortest)
@@ -137,6 +140,7 @@ class Tally:
         no_times = self.call_times and CallTimes()
         taken.call_times, self.call_times = self.call_times, no_times
         taken.resumes, self.resumes = self.resumes, 0.0
+        taken.outlived, self.outlived = self.outlived, 0.0
         taken.amounts, self.amounts = self.amounts, None
         taken.calls, taken.time, taken.squares = self.calls, self.time, self.squares
         taken.shortest, taken.longest, taken.slowest_call = self.shortest, self.longest, self.slowest_call

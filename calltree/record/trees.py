@@ -16,8 +16,6 @@ from calltree.model.tree import Tree
 from calltree.record.call_times import CallTimes
 from calltree.record.readout import FIGURES, GPU_FIGURES, Readout
 
-_CONCURRENT = "Top-level tasks ran at the same time: the total is the time that they cover, not their sum."
-
 
 def tree_of(readout: Readout) -> Tree:
     return Tree(runs_of([readout]))
@@ -98,7 +96,6 @@ def _text(name: str) -> str:
 
 
 def _info(readout: Readout) -> Info:
-    is_concurrent = any(total is not None for _, total in readout["tracks"])
     return Info(
         metrics=(HOST, GPU, *GPU_DETAILS, *AMOUNTS),
         wall=readout["wall"],
@@ -108,7 +105,7 @@ def _info(readout: Readout) -> Info:
         call_series=tuple(_series(readout, row, CallTimes.unpacked(times)) for row, times in readout["call_times"]),
         labels=readout["labels"],
         own_labels=tuple(key for key in readout["labels"] if key not in ("command", "host")),
-        notes=(_CONCURRENT, *readout["notes"]) if is_concurrent else tuple(readout["notes"]),
+        notes=tuple(readout["notes"]),
         damage=tuple(readout["damage"]),
         format="recording",
         stem="recording",

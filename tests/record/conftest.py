@@ -21,15 +21,21 @@ class Clock:
         self.now += seconds
 
 
+def reset_for_another_clock():
+    for stack in callstacks.stacks:
+        stack.counted_until = 0.0
+    calltree.reset()
+
+
 @pytest.fixture
 def tick(monkeypatch):
     clock = Clock()
     monkeypatch.setattr(callstacks, "clock", clock)
-    calltree.reset()
+    reset_for_another_clock()
     yield clock.tick
     monitoring.stop()
     monkeypatch.undo()
-    calltree.reset()
+    reset_for_another_clock()
 
 
 class Job:

@@ -56,6 +56,11 @@ def current_stack() -> Stack:
     return stack
 
 
+def stack_in_use() -> Stack | None:
+    """The same, or None in a thread that has used no timer."""
+    return current_stack() if hasattr(local, "stack") else None
+
+
 def _claim_stack() -> Stack:
     track = "main" if threading.get_ident() == threading.main_thread().ident else "threads"
     caller = find_caller()
@@ -64,6 +69,7 @@ def _claim_stack() -> Stack:
     except IndexError:
         stack = _new_stack(track, caller)
     stack.log = None
+    stack.doubt_owner()
     if track != "main":
         local.lease = _Lease(stack)
     return stack

@@ -252,7 +252,7 @@ def chain(top: Frame | Anchor | None) -> Iterator[Frame]:
 
 
 class Strand:
-    """One line of execution in a thread: an asyncio task, a greenlet, or the thread's own code."""
+    """One line of execution in a thread: a task, a greenlet, or the thread's own code."""
 
     __slots__ = ("anchor", "is_done", "top")
 
@@ -297,6 +297,10 @@ class Stack:
         self.counted_until = 0.0
         # This is the thread's log in `gpu.timelines`, once CUPTI times a call here.
         self.log: Any = None
+
+    def doubt_owner(self) -> None:
+        """Have the next timer find out which strand is running, and choose `identify` again."""
+        self.identify = object  # It returns a new object, which is no owner.
 
     def top_of(self, strand: Strand) -> Frame | Anchor:
         return self.top if strand is self.strand else strand.top

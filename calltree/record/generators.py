@@ -1,4 +1,4 @@
-"""Calls that are suspended and resumed: generators, and coroutines outside asyncio.
+"""Calls that are suspended and resumed: generators, and coroutines outside asyncio and Trio.
 
 A generator is one call, whose clock runs only while the generator does. Each stretch is counted beneath the code that
 resumed it, so that the times of the callers still add up.

@@ -1,4 +1,4 @@
-"""The places where a program hands work to another thread or process, wrapped so that the work takes its caller along.
+"""The places where a program hands work to a thread, process or Trio task, wrapped so that it takes its caller along.
 
 Libraries that the program has not imported stay so: each is wrapped when it is loaded.
 """
@@ -15,7 +15,9 @@ from types import ModuleType
 from typing import Any
 
 import calltree.record.callers as callers
+import calltree.record.callstacks as callstacks
 import calltree.record.recordings as recordings
+import calltree.record.strands as strands
 from calltree.record.callers import Caller
 from calltree.record.family import family
 from calltree.record.patches import when_imported, wrap
@@ -93,9 +95,9 @@ def _inherit(caller: Caller, address: Address) -> _Inheritance:
     return _Inheritance()
 
 
-def _replace(cls: type, name: str) -> Callable[[Function], None]:
+def _replace(owner: object, name: str) -> Callable[[Function], None]:
     """A decorator that puts a function in the place of a method. It gets that method as its first argument."""
-    return functools.partial(wrap, cls, name)
+    return functools.partial(wrap, owner, name)
 
 
 def _wrap_threading(module: ModuleType) -> None:
@@ -178,6 +180,29 @@ def _wrap_dask(module: ModuleType) -> None:
         return original(self, *arguments, **options)
 
 
+def _wrap_trio(module: ModuleType) -> None:
+    core = module._core
+    strands.trio_context = core._run.GLOBAL_RUN_CONTEXT
+
+    # Every way to run Trio begins with this.
+    @_replace(core._run, "setup_runner")
+    def setup_runner(original: Function, /, *arguments: Any, **options: Any) -> Any:
+        runner = original(*arguments, **options)
+        module.lowlevel.add_instrument(strands.TrioInstrument(callstacks.stack_in_use))
+        return runner
+
+    @_replace(core._thread_cache.ThreadCache, "start_thread_soon")
+    def start_thread_soon(original: Function, self: Any, fn: Function, *arguments: Any, **options: Any) -> Any:
+        return original(self, _for_thread(fn), *arguments, **options)
+
+
+def _wrap_anyio(module: ModuleType) -> None:
+    # It is a class method, and is only called on the class. FastAPI runs its plain endpoints through it.
+    @_replace(module.AsyncIOBackend, "run_sync_in_worker_thread")
+    def run_in_thread(original: Function, func: Function, *arguments: Any, **options: Any) -> Any:
+        return original(_for_thread(func), *arguments, **options)
+
+
 _WRAPPERS: dict[str, Callable[[ModuleType], None]] = {
     "threading": _wrap_threading,
     "concurrent.futures.thread": _wrap_thread_executor,
@@ -189,6 +214,8 @@ _WRAPPERS: dict[str, Callable[[ModuleType], None]] = {
     "multiprocessing.util": _wrap_process_exit,
     "subprocess": _wrap_subprocess,
     "distributed.client": _wrap_dask,
+    "trio": _wrap_trio,
+    "anyio._backends._asyncio": _wrap_anyio,
 }
 
 

@@ -1,4 +1,4 @@
-"""Telling apart the asyncio tasks and greenlets that take turns in one thread.
+"""Telling apart the tasks, of asyncio or Trio, and the greenlets that take turns in one thread.
 
 Each is a strand with its own chain of open calls. A timer only checks that the strand which last used one is still
 running. The cost of finding another is paid after a switch, and that of nesting a task when the task is created.
@@ -20,7 +20,7 @@ from calltree.record.frames import Anchor, Node, Stack, Strand
 
 # A new task inherits this. It is an anchor if our task factory saw the task being created, and else its creator.
 _origin: ContextVar[Anchor | Strand | None] = ContextVar("calltree", default=None)
-# A task that is given a context, as by `asyncio.Runner`, inherits nothing from its creator.
+# These are of Trio's tasks, and of those that inherit nothing because they are given a context, as by `asyncio.Runner`.
 _origins_of_tasks: WeakKeyDictionary[object, Anchor] = WeakKeyDictionary()
 
 # `current_task` is compiled only from Python 3.12 on. Before, it looks the loop up in this dictionary.
@@ -28,12 +28,16 @@ _task_of: Callable[[Any], Any] = asyncio.current_task
 if sys.version_info < (3, 12):
     _task_of = asyncio.tasks._current_tasks.get  # type: ignore[attr-defined]
 
+trio_context: object = None
+"""Where Trio keeps each thread's `runner` and running `task`, once it is imported."""
+
 
 def follow(stack: Stack, now: float, current_stack: Callable[[], Stack]) -> None:
     """Make the stack show the strand that is running, and choose the cheapest check that it still is."""
     loop: Any = _get_running_loop()
     task = loop and _task_of(loop)
-    owner = task or _running_greenlet()
+    trio_task = getattr(trio_context, "task", None)
+    owner = task or trio_task or _running_greenlet()
     if owner is not stack.owner:
         strand = stack.own if owner is None else stack.strands.get(owner)
         if strand is None and task:
@@ -42,17 +46,24 @@ def follow(stack: Stack, now: float, current_stack: Callable[[], Stack]) -> None
             task.add_done_callback(partial(_let_go, strand, current_stack))
             if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
                 loop.set_task_factory(_TaskFactory(factory, current_stack))
+        elif strand is None and trio_task:
+            strand = stack.strands[trio_task] = _strand_of_new_task(stack, trio_task)
         elif strand is None:
             # Nothing tells where a greenlet was spawned, so its calls are top-level ones.
             strand = stack.strands[owner] = Strand(Anchor(stack.root))
         _switch(stack, strand, owner, now)
-    stack.in_task = task is not None
+    stack.in_task = task is not None or trio_task is not None
     if task:
         stack.identify = partial(_task_of, loop)
-    elif owner is not None or stack.waiting or "gevent" in sys.modules or "eventlet" in sys.modules:
+    elif owner is not None or stack.waiting or _may_switch_unseen():
         stack.identify = _running_strand
     else:
         stack.identify = _get_running_loop if loop is None else partial(_task_unless_stopped, loop)
+
+
+def _may_switch_unseen() -> bool:
+    """Whether another strand may take over although no asyncio loop runs."""
+    return "gevent" in sys.modules or "eventlet" in sys.modules or hasattr(trio_context, "runner")
 
 
 def node_of_context(stack: Stack) -> Node:
@@ -65,7 +76,7 @@ def node_of_context(stack: Stack) -> Node:
 
 def _running_strand() -> object:
     loop = _get_running_loop()
-    return (loop and _task_of(loop)) or _running_greenlet()
+    return (loop and _task_of(loop)) or getattr(trio_context, "task", None) or _running_greenlet()
 
 
 def _task_unless_stopped(loop: object) -> object:
@@ -158,3 +169,20 @@ class _TaskFactory:
     def __getattr__(self, name: str) -> Any:
         # AnyIO recognises an eager factory by its attributes.
         return getattr(self._factory, name)
+
+
+class TrioInstrument:
+    """It does for one `trio.run` what the task factory does for a loop. `own_stack` gives None if no timer was used."""
+
+    def __init__(self, own_stack: Callable[[], Stack | None]) -> None:
+        self._own_stack = own_stack
+
+    def task_spawned(self, task: object) -> None:
+        if stack := self._own_stack():
+            _origins_of_tasks[task] = _anchor_at(stack, stack.strand)
+
+    def before_run(self) -> None:
+        if stack := self._own_stack():
+            stack.doubt_owner()
+
+    after_run = before_run

@@ -69,7 +69,7 @@ _GENERAL_PATH = """
         $callstacks.finish($node)
 """
 
-# Without asyncio nothing tells one task from another, so the call leaves the thread's stack whenever it waits.
+# Under other loops nothing tells one task from another, so the call leaves the thread's stack whenever it waits.
 _OUTSIDE_TASK = """
     if not $callstacks.current_stack().in_task:
         return await $drive($timer, $function({arguments}), True)

@@ -318,7 +318,6 @@ def test_ctrl_c_ends_the_installed_command_by_the_signal(job):
     assert "a" in job.tree
 
 
-@needs("trio")
 def test_trio_gets_its_signals_and_has_nothing_to_warn_of(job):
     job.write("""
         import calltree, os, trio

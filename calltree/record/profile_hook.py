@@ -38,8 +38,19 @@ def listen() -> None:
     hook = FunctionType(_on_event.__code__, globals())
     if _is_main_thread():
         _hook_of_main_thread = weakref.ref(hook, _note_loss)
-    threading.setprofile(_on_event)
+    threading.setprofile(_HookOfNewThreads())
     sys.setprofile(hook)
+
+
+class _HookOfNewThreads:
+    """A thread installs this if it is true. gevent's threads are greenlets, and must keep the hook they find."""
+
+    def __bool__(self) -> bool:
+        return sys.getprofile() is None
+
+    def __call__(self, frame: FrameType, event: str, value: object) -> object:
+        sys.setprofile(_on_event)
+        return _on_event(frame, event, value)
 
 
 def stop() -> None:

@@ -566,3 +566,18 @@ def test_a_decorated_function_that_is_sent_by_value_is_timed_once(job):
     """)
     job.run("--instrument", "job.py", "job.py")
     assert figures(job.tree, "calls") == {"work": (4,), "work/inner": (4,)}
+
+
+def test_a_thread_that_gevent_imitates_loses_nothing(job):
+    job.write("""
+        from gevent import monkey; monkey.patch_all()
+        import threading, time
+        def work(): time.sleep(0.01)
+        def main():
+            thread = threading.Thread(target=work)
+            thread.start(), thread.join(), work()
+        main()
+    """)
+    assert job.run("--instrument", "job.py", "job.py").returncode == 0
+    assert job.tree.info.damage == ()
+    assert figures(job.tree, "calls", "marks") == {"main": (1, ()), "main/work": (1, ()), "work": (1, ())}

@@ -184,5 +184,3 @@ class TrioInstrument:
     def before_run(self) -> None:
         if stack := self._own_stack():
             stack.doubt_owner()
-
-    after_run = before_run

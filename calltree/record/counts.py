@@ -120,9 +120,11 @@ def _sum_and_cover(root: Tally, left_out: set[str]) -> tuple[float, float]:
         if has_calls(tally) and tally.name not in left_out:
             added_up, covered = added_up + seconds, covered + seconds + tally.outlived
         elif tally.outlived:
-            # It gets no row, so those beneath it move up. They may overlap, but cover no more than it and they did.
+            # It gets no row, so those beneath it move up. They may overlap, but cover what it and they did, less any
+            # time of its own that has gone with a function that switched off.
             beneath, _ = _sum_and_cover(tally, left_out)
-            added_up, covered = added_up + beneath, covered + min(beneath, seconds + tally.outlived)
+            added_up += beneath
+            covered += min(seconds + tally.outlived, beneath if tally.name in left_out else inf)
         else:
             pending += tally.children.values()
     return added_up, covered

@@ -171,3 +171,23 @@ def test_tasks_whose_creator_was_before_a_reset(tick):
     asyncio.run(main())
     tree = calltree.snapshot()
     assert (tree.total, figures(tree, "inclusive")) == (3, {"request": (6,)})
+
+
+def test_a_task_that_outlives_a_row_which_a_reset_moved_to_the_top(tick):
+    async def outer():
+        calltree.reset()
+        with calltree.region("outer"):
+            task = asyncio.create_task(inner())
+        await task
+
+    async def inner():
+        calltree.timed("inner")(tick)(1)
+
+    async def main():
+        with calltree.region("start"):
+            task = asyncio.create_task(outer())
+        await task
+        tick(10)
+
+    asyncio.run(main())
+    assert calltree.snapshot().total == 1

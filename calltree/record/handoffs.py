@@ -15,9 +15,8 @@ from types import ModuleType
 from typing import Any
 
 import calltree.record.callers as callers
-import calltree.record.callstacks as callstacks
 import calltree.record.recordings as recordings
-import calltree.record.strands as strands
+import calltree.record.trio_runs as trio_runs
 from calltree.record.callers import Caller
 from calltree.record.family import family
 from calltree.record.patches import when_imported, wrap
@@ -95,9 +94,9 @@ def _inherit(caller: Caller, address: Address) -> _Inheritance:
     return _Inheritance()
 
 
-def _replace(owner: object, name: str) -> Callable[[Function], None]:
+def _replace(cls: type, name: str) -> Callable[[Function], None]:
     """A decorator that puts a function in the place of a method. It gets that method as its first argument."""
-    return functools.partial(wrap, owner, name)
+    return functools.partial(wrap, cls, name)
 
 
 def _wrap_threading(module: ModuleType) -> None:
@@ -181,17 +180,9 @@ def _wrap_dask(module: ModuleType) -> None:
 
 
 def _wrap_trio(module: ModuleType) -> None:
-    core = module._core
-    strands.trio_context = core._run.GLOBAL_RUN_CONTEXT
+    trio_runs.follow(module)
 
-    # Every way to run Trio begins with this.
-    @_replace(core._run, "setup_runner")
-    def setup_runner(original: Function, /, *arguments: Any, **options: Any) -> Any:
-        runner = original(*arguments, **options)
-        module.lowlevel.add_instrument(strands.TrioInstrument(callstacks.stack_in_use))
-        return runner
-
-    @_replace(core._thread_cache.ThreadCache, "start_thread_soon")
+    @_replace(module._core._thread_cache.ThreadCache, "start_thread_soon")
     def start_thread_soon(original: Function, self: Any, fn: Function, *arguments: Any, **options: Any) -> Any:
         return original(self, _for_thread(fn), *arguments, **options)
 

@@ -172,7 +172,7 @@ class _TaskFactory:
 
 
 class TrioInstrument:
-    """It does for one `trio.run` what the task factory does for a loop. `own_stack` gives None if no timer was used."""
+    """It does for Trio what the task factory does for asyncio. `own_stack` gives None if no timer was used."""
 
     def __init__(self, own_stack: Callable[[], Stack | None]) -> None:
         self._own_stack = own_stack

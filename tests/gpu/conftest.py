@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import calltree
-from calltree.record import callstacks, recordings, timers
+from calltree.record import callstacks, recordings, timers, trio_runs
 from calltree.record.gpu import events, probes, safeguards, tracing
 from tests.gpu.simulated_cupti import Cupti
 from tests.record.conftest import job, tick  # noqa: F401
@@ -74,6 +74,7 @@ def trace(fresh, monkeypatch):
         cupti = Cupti(with_leaves)
         monkeypatch.setattr(asyncio.Handle, "_run", asyncio.Handle._run)
         monkeypatch.setattr(threading.Thread, "start", threading.Thread.start)
+        monkeypatch.setattr(trio_runs, "_instruments", list(trio_runs._instruments))
         cupti.tracer = probes.engine._tracer = tracing.Tracer(cupti, with_leaves)
         probes.engine.is_chosen = True
         cupti.tracer.start()

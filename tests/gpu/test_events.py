@@ -8,6 +8,7 @@ import warnings
 from types import SimpleNamespace
 
 import pytest
+import trio
 
 import calltree
 from calltree.record.gpu import events, probes, safeguards
@@ -299,6 +300,12 @@ def test_nvtx(cupy):
     asyncio.run(task())
     assert cupy.ranges == [*["a", "b", "pop", "pop"] * 2, "start task", "end task"]
     assert on_gpu(calltree.snapshot()) == {"a": None, "a/b": 2, "task": None}
+
+
+def test_nvtx_ranges_of_trio_tasks_need_not_nest(cupy):
+    probes.turn_on(nvtx=True)
+    trio.run(calltree.timed("task")(trio.sleep), 0)
+    assert cupy.ranges == ["start task", "end task"]
 
 
 def test_a_timer_travels_by_value(work):

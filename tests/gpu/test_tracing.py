@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -181,6 +182,28 @@ def test_a_task_launches_beneath_its_own_region(cupti):
 
     asyncio.run(main())
     assert on_gpu(calltree.snapshot(), "gpu_inclusive", "gpu_max") == {"a": (1, None), "b": (6, None)}
+
+
+@pytest.mark.parametrize("starts_in_the_run", [False, True])
+def test_a_task_of_trio_launches_beneath_its_own_region(trace, starts_in_the_run):
+    async def task(cupti, name, seconds):
+        with timer(name):
+            await trio.lowlevel.checkpoint()
+            cupti.kernel(seconds)
+            await trio.lowlevel.checkpoint()
+
+    async def main(cupti):
+        cupti = cupti or trace()
+        with timer("main"):
+            async with trio.open_nursery() as nursery:
+                for name, seconds in (("a", 1), ("b", 2), ("b", 4)):
+                    nursery.start_soon(task, cupti, name, seconds)
+            cupti.kernel(8)
+        return cupti
+
+    trio.run(main, None if starts_in_the_run else trace()).kernel(16)
+    tree = calltree.snapshot()
+    assert (on_gpu(tree), tree.partial) == ({"main": 15, "main/a": 1, "main/b": 6}, False)
 
 
 def test_tasks_that_switch_unseen_are_unknown(trace, monkeypatch):

@@ -172,8 +172,8 @@ class NvtxProbe(Probe):
         nvtx, handle = self._nvtx, None
         if nvtx:
             name = node.name.removesuffix(OBSERVED).encode(errors="backslashreplace").decode()
-            # Pushed ranges must nest, which those of concurrent tasks do not.
-            if callstacks.running_loop() is None:
+            # Pushed ranges must nest, which those of concurrent tasks and greenlets do not.
+            if callstacks.running_loop() is None and callstacks.current_stack().owner is None:
                 nvtx.RangePush(name)
             else:
                 handle = nvtx.RangeStart(name, _NVTX_COLOUR)

@@ -19,6 +19,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import calltree.record.recordings as recordings
+import calltree.record.trio_runs as trio_runs
 from calltree.record.clocks import monotonic, monotonic_ns, since_epoch_ns
 from calltree.record.gpu.cupti import Cupti, CuptiError, Mark
 from calltree.record.gpu.details import Roots
@@ -35,6 +36,18 @@ _BACKLOG = 100_000
 """So many records and entries are worth settling in the background."""
 _SECONDS_BEFORE_DOUBT = 1.0
 _TAKEN = "another profiler"
+
+
+class _TrioSteps:
+    """An instrument that logs each change of Trio's running task."""
+
+    def __init__(self, timelines: Timelines) -> None:
+        self._timelines = timelines
+
+    def before_task_step(self, _task_or_timeout: object) -> None:
+        self._timelines.follow()
+
+    before_io_wait = before_task_step
 
 
 class Tracer:
@@ -95,6 +108,7 @@ class Tracer:
                 timelines.note_start(thread, path)
 
         wrap(asyncio.Handle, "_run", run_in_its_region)
+        trio_runs.add_instrument(_TrioSteps(timelines))
         wrap(threading.Thread, "start", start_from_here)
 
     def wait_and_count(self, roots: Roots) -> None:

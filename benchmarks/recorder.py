@@ -83,6 +83,20 @@ def in_event_loop(measure):
     return asyncio.run(main())
 
 
+def in_outliving_task(measure):
+    """No timer is open around the task any more, so each of its calls must be added to the total."""
+
+    async def task():
+        return measure()
+
+    async def main():
+        with calltree.region("creator"):
+            started = asyncio.create_task(task())
+        return await started
+
+    return asyncio.run(main())
+
+
 def cases():
     """For each case its statement, the function `f` in it, and what must be active meanwhile."""
     # This is viztracer at its fastest: a tracer is running, and traces only what is decorated.
@@ -113,13 +127,15 @@ def main():
         name: (timeit.Timer(statement, globals={"f": function, **modules}), active)
         for name, (statement, function, active) in cases().items()
     }
-    times = {name: [] for name in (*timers, "calltree.timed in a task", "calltree.timed, a yield")}
+    in_loops = {"calltree.timed in a task": in_event_loop, "in an outliving task": in_outliving_task}
+    times = {name: [] for name in (*timers, *in_loops, "calltree.timed, a yield")}
     yields = timeit.Timer(f"for _ in f({CALLS}): pass", globals={"f": calltree.timed(stream)})
     for _ in range(rounds):
         for name, (timer, active) in timers.items():
             with active():
                 times[name].append(timer.timeit(CALLS))
-        times["calltree.timed in a task"].append(in_event_loop(lambda: timers["calltree.timed"][0].timeit(CALLS)))
+        for name, in_loop in in_loops.items():
+            times[name].append(in_loop(lambda: timers["calltree.timed"][0].timeit(CALLS)))
         times["calltree.timed, a yield"].append(yields.timeit(1))
         codetiming.Timer.timers.clear()
 

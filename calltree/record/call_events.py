@@ -134,7 +134,8 @@ def _start(frame: FrameType) -> object:
         _suspendable_calls.pop(id(frame), None)
     elif code.co_flags & SUSPENDS:
         call = _suspendable_calls[id(frame)] = Suspendable(Span(timer, is_warmup=False))
-        call.resume()
+        callstacks.resume(call.span)
+        call.began_in_task = stack.in_task
     else:
         callstacks.begin(timer)
     return None
@@ -200,7 +201,7 @@ def _end(frame: FrameType, now: float) -> object:
         return None
     if code.co_flags & SUSPENDS:
         call = _suspendable_calls.pop(id(frame), None)
-        if call and not (_is_returning(frame) and _gives_way(timer, call.span)):
+        if call and (_is_innermost(call) or not (_is_returning(frame) and _gives_way(timer, call.span))):
             outer = _outer_to_charge(call)
             call.finish()
             _charge(timer, call.span, outer)
@@ -225,15 +226,11 @@ def on_yield(code: CodeType, _offset: int, value: object, frame: FrameType | Non
         is_wait = bool(flags & _AWAITS) or (
             bool(flags & CO_ASYNC_GENERATOR) and type(value).__name__ != "async_generator_wrapped_value"
         )
-        try:
-            is_innermost = callstacks.local.stack.top is call.span
-        except AttributeError:
-            is_innermost = False
-        if is_wait and (stack := callstacks.current_stack()).in_task:
+        if is_wait and ((call.began_in_task and flags & _AWAITS) or callstacks.current_stack().in_task):
             # A task has a chain of its own, on which a call can stay while it waits.
-            if call.span.node.parent is stack.root:
+            if call.span.node.is_top_level:
                 timer.credit = inf  # Its overlap with other top-level calls is taken off the total, for good.
-        elif is_wait or is_innermost or not _gives_way(timer, call.span):
+        elif is_wait or _is_innermost(call) or not _gives_way(timer, call.span):
             outer, call.counts_waits = _outer_to_charge(call), is_wait
             call.suspend()
             if is_wait:
@@ -277,6 +274,14 @@ def resume_with_delegators(frame: FrameType | None) -> None:
     for call in reversed(calls):
         call.resume()
         call.delegator, delegator = delegator, call
+
+
+def _is_innermost(call: Suspendable) -> bool:
+    """A quick check. It says no where the call's task has used no timer since it took over."""
+    try:
+        return callstacks.local.stack.top is call.span
+    except AttributeError:
+        return False
 
 
 def _outer_to_charge(call: Suspendable) -> Frame | Anchor | None:

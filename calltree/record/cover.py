@@ -38,7 +38,7 @@ def _count(stack: Stack, running: Node | None, until: float) -> None:
     if seconds <= 0.0:
         return
     stack.counted_until = until
-    top_level_calls = len(stack.waiting_at_top) + (running is not None and running.parent is stack.root)
+    top_level_calls = len(stack.waiting_at_top) + (running is not None and running.is_top_level)
     if top_level_calls:
         stack.root.loose_time += (top_level_calls - 1) * seconds
     elif node := running or stack.outliving:
@@ -49,7 +49,7 @@ def _count(stack: Stack, running: Node | None, until: float) -> None:
 def review(stack: Stack, changed: Strand) -> None:
     """Look at the outermost calls again, after a strand has begun to wait or has lost a call out of turn."""
     frame = _outermost(stack.top_of(changed))
-    if frame and frame.node.parent is stack.root:
+    if frame and frame.node.is_top_level:
         stack.waiting_at_top.add(changed)
     else:
         stack.waiting_at_top.discard(changed)

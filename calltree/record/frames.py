@@ -148,8 +148,8 @@ class Node(Tally):
     """One path in one thread. It also serves as the frame of one open call at a time, which spares making an object."""
 
     __slots__ = (
-        "fast_key", "in_callees", "node", "number", "outer", "parent", "probe_state", "seconds", "start",
-        "stopwatch", "tic", "timer",
+        "fast_key", "in_callees", "is_top_level", "node", "number", "outer", "parent", "probe_state", "seconds",
+        "start", "stopwatch", "tic", "timer",
     )  # fmt: skip
 
     children: dict[object, Node]
@@ -161,6 +161,7 @@ class Node(Tally):
         self.node = self
         self.timer = timer
         self.parent = parent
+        self.is_top_level: bool = parent is not None and parent.parent is None
         self.location = timer.location
         self.outer: Frame | Anchor | None = None
         # These are the start and the duration of the last call that used this frame.

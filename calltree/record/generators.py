@@ -21,12 +21,13 @@ SUSPENDS = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
 class Suspendable:
     """A call that can be set aside, together with the regions that are open inside it."""
 
-    __slots__ = ("counts_waits", "delegator", "inner", "span", "suspended_at")
+    __slots__ = ("began_in_task", "counts_waits", "delegator", "inner", "span", "suspended_at")
 
     def __init__(self, span: Span, counts_waits: bool = False) -> None:
         self.span = span
         self.inner: list[Span] = []
         self.counts_waits = counts_waits
+        self.began_in_task = False
         self.suspended_at = 0.0
         # This is the call that a throw has passed through to reach this one. Python does not report its next yield.
         self.delegator: Suspendable | None = None

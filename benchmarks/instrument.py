@@ -1,10 +1,11 @@
 """What instrumenting a whole package costs, beside cProfile and pyinstrument, and how true its picture is.
 
-Needs `pip install jinja2 networkx sympy pyinstrument`. Every measurement is a fresh process, the tools take turns, and
-each one's fastest round counts. Times are the processor time of the phases, without imports.
+Needs `pip install jinja2 networkx sympy tornado pyinstrument`. Every measurement is a fresh process, the tools take
+turns, and each one's fastest round counts. Times are the processor time of the phases, without imports.
 """
 
 import argparse
+import asyncio
 import json
 import platform
 import subprocess
@@ -54,7 +55,27 @@ def sympy_phases():
     }
 
 
-WORKLOADS = {"jinja2": jinja2_phases, "networkx": networkx_phases, "sympy": sympy_phases}
+def tornado_phases():
+    """Most of its functions are coroutines that wait, so they are never too short to time."""
+    from tornado import httpclient, httpserver, netutil, web
+
+    class Echo(web.RequestHandler):
+        def post(self):
+            self.write(self.request.body)
+
+    async def exchange(requests, size):
+        (socket,) = netutil.bind_sockets(0, "127.0.0.1")
+        server = httpserver.HTTPServer(web.Application([("/", Echo)]))
+        server.add_socket(socket)
+        url, client = f"http://127.0.0.1:{socket.getsockname()[1]}/", httpclient.AsyncHTTPClient()
+        await asyncio.gather(*(client.fetch(url, method="POST", body=bytes(size)) for _ in range(requests)))
+        server.stop()
+        await server.close_all_connections()
+
+    return {"small": lambda: asyncio.run(exchange(600, 100)), "large": lambda: asyncio.run(exchange(200, 500_000))}
+
+
+WORKLOADS = {"jinja2": jinja2_phases, "networkx": networkx_phases, "sympy": sympy_phases, "tornado": tornado_phases}
 
 
 def started(tool, package):

@@ -56,7 +56,7 @@ def sympy_phases():
 
 
 def tornado_phases():
-    """Most of its functions are coroutines that wait, so they are never too short to time."""
+    """Its coroutines wait, so they are never too short to time."""
     from tornado import httpclient, httpserver, netutil, web
 
     class Echo(web.RequestHandler):

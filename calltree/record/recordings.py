@@ -117,6 +117,7 @@ class Interval:
         self.of_workers: defaultdict[str, Counts] = defaultdict(Counts)
         self.losses: Counter[str] = Counter()
         self.enclosing = set(enclosing)
+        self._enclosed_stack = callstacks.current_stack() if enclosing else None
         self.reader = reader or os.getpid()
         self.date = datetime.now().astimezone()
         if workers and (silent := workers.ask(Reading.FULL)):
@@ -168,6 +169,11 @@ class Interval:
     def add_stack(self, stack: Stack, tallies: Tally) -> None:
         work = self.work_at(stack.track, stack.caller)
         merge(tallies, work.root)
+        if stack is self._enclosed_stack:
+            # The sums of `cover` count the enclosing calls too, so they do not describe this interval.
+            work.root.loose_time -= tallies.loose_time
+            for name, top_level in tallies.children.items():
+                work.root.children[name].outlived -= top_level.outlived
         work.workers[str(id(stack))] = ALWAYS
 
     def add_hand_in(self, hand_in: HandIn) -> None:

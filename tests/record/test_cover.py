@@ -191,3 +191,41 @@ def test_a_task_that_outlives_a_row_which_a_reset_moved_to_the_top(tick):
 
     asyncio.run(main())
     assert calltree.snapshot().total == 1
+
+
+def test_a_timer_around_a_block_takes_nothing_from_the_total_of_other_tasks(tick):
+    @calltree.timed("other")
+    async def other():
+        tick(2)
+
+    async def main():
+        with calltree.region("around"), calltree.recording() as run:
+            await asyncio.create_task(other())
+            tick(10)
+        return run.tree
+
+    async def beside():
+        task = asyncio.create_task(other())
+        with calltree.region("around"), calltree.recording() as run:
+            await task
+            tick(10)
+        return run.tree
+
+    assert [asyncio.run(each()).total for each in (main, beside)] == [2, 2]
+    assert calltree.snapshot().total == 24
+
+
+def test_a_timer_around_a_block_adds_nothing_to_its_total_by_outliving_its_creator(tick):
+    async def request():
+        with calltree.region("around"), calltree.recording() as run:
+            calltree.timed("work")(tick)(2)
+            tick(10)
+        return run.tree
+
+    async def main():
+        with calltree.region("start"):
+            task = asyncio.create_task(request())
+        return await task
+
+    tree = asyncio.run(main())
+    assert (tree.total, tree.info.notes, calltree.snapshot().total) == (2, (), 12)
